@@ -1,4 +1,4 @@
-"""The catalogue of causes: what each means, how to confirm it and how to repair it, read from `*/causes/*.toml`.
+"""The catalogue of causes: what each means, how to confirm it and how to repair it, read from each `causes/*.toml`.
 
 Sentences and commands are plain-text patterns with `{name}` holes. `{subjects}` is always known.
 """
@@ -104,7 +104,7 @@ def parse_cause(cause_id: str, table: Mapping[str, Any]) -> Cause:
 @cache
 def catalogue() -> Mapping[str, Cause]:
     causes: dict[str, Cause] = {}
-    for path in sorted(Path(__file__).parent.glob("*/causes/*.toml")):
+    for path in sorted(Path(__file__).parent.glob("**/causes/*.toml")):
         for cause_id, table in tomllib.loads(path.read_text(encoding="utf-8")).items():
             if cause_id in causes:
                 raise ValueError(f"{path} defines {cause_id} again")

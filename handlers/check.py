@@ -9,7 +9,7 @@ from bot.services import ledger_of
 from bot.settings import Settings, secret
 from diagnostics.errors import Refusal
 from diagnostics.findings import Check
-from diagnostics.paste import site as site_signatures
+from diagnostics.signatures import site as site_signatures
 from diagnostics.site import Site
 from handlers.slack.check import check_slack
 

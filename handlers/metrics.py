@@ -9,7 +9,7 @@ from typing import Any
 from prometheus_client import REGISTRY, Counter, disable_created_metrics, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from bot.approvals.requests import OPEN, Kind, Outcome
+from bot.approvals.requests import OPEN, Outcome, RequestEvent
 from bot.incidents.gauges import last_polls, out_by_cause
 from bot.ledger.connection import LedgerUnavailable
 from bot.services import Services
@@ -43,7 +43,7 @@ def count(event: Mapping[str, Any]) -> None:
         family, _, step = entry["kind"].partition(".")
         if family == "request" and step in _APPROVALS:
             _APPROVALS[step].inc()
-        elif entry["kind"] in (Kind.SKIPPED, Kind.VERIFIED):
+        elif entry["kind"] in (RequestEvent.SKIPPED, RequestEvent.VERIFIED):
             _ACTIONS[entry["data"]["outcome"]].inc(len(entry["nodes"]))
 
 

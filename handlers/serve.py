@@ -21,10 +21,10 @@ from bot.services import Services, open_services
 from bot.settings import Settings
 from diagnostics.errors import CannotAnswer
 from handlers.http import health_routes, listening
-from handlers.slack.app import Doors
+from handlers.slack.app import Listeners
 from handlers.slack.features import build_routes
 from handlers.slack.reception import Reception
-from handlers.slack.workspace import Workspace, door_secret, open_workspace
+from handlers.slack.workspace import Workspace, inbound_secret, open_workspace
 
 FINISH_SECONDS = 25
 DEFAULT_LISTEN = "127.0.0.1:3000"
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 
 async def serve(settings: Settings) -> None:
-    secret, stop = door_secret(settings), asyncio.Event()
+    secret, stop = inbound_secret(settings), asyncio.Event()
     _give_memory_back()
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     async with open_workspace() as workspace:
@@ -52,7 +52,7 @@ async def _run(services: Services, workspace: Workspace, secret: str, stop: asyn
     settings, routes = services.settings, build_routes(services, workspace)
     reception = Reception(routes)
     over_http = settings.slack.mode == "http"
-    app = Doors(routes, reception).app(secret if over_http else None)
+    app = Listeners(routes, reception).app(secret if over_http else None)
     address = settings.http.listen or (DEFAULT_LISTEN if over_http else None)
     loops: list[asyncio.Task[None]] = []
 

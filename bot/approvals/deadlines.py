@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import structlog
 
-from bot.approvals.requests import Kind, open_requests
+from bot.approvals.requests import RequestEvent, open_requests
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.store import Conflict, Ledger
 from diagnostics.errors import Refusal
@@ -36,7 +36,7 @@ async def sweep(ledger: Ledger) -> None:
         share_left = (expires - ledger.now()) / (expires - request.made.at)
         with suppress(Conflict):
             if ledger.now() >= expires:
-                await ledger.append(request.step(Kind.EXPIRED, f"The request to {request.proposal} expired."))
+                await ledger.append(request.step(RequestEvent.EXPIRED, f"The request to {request.proposal} expired."))
             elif share_left <= REMIND_WITH_LEFT and not request.reminded:
                 text = f"The request to {request.proposal} is about to expire."
-                await ledger.append(request.step(Kind.REMINDED, text, nodes=()))
+                await ledger.append(request.step(RequestEvent.REMINDED, text, nodes=()))

@@ -7,15 +7,14 @@ from datetime import timedelta
 import structlog
 
 from bot.approvals import pins
-from bot.approvals.people import NotAllowed
 from bot.approvals.requests import (
     APPROVALS,
     TOPIC,
     Ending,
-    Kind,
     Outcome,
     Reply,
     Request,
+    RequestEvent,
     as_it_was,
     by_ending,
     load,
@@ -27,6 +26,7 @@ from bot.ledger.entries import Draft, Entry
 from bot.ledger.export import RESTORED
 from bot.ledger.sharing import Follower
 from bot.ledger.store import Conflict, Ledger
+from bot.people.groups import NotAllowed
 from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.errors import BadInput, Refusal
 from diagnostics.hostlist import fold
@@ -89,7 +89,7 @@ class _Run:
             if names := [target.name for target in self._untouched()]:
                 await self._skip(names, str(refusal))
         await self._verify_all()
-        await self._append(self._request.step(Kind.FINISHED, self._summary()))
+        await self._append(self._request.step(RequestEvent.FINISHED, self._summary()))
 
     def _untouched(self) -> list[Target]:
         touched = self._request.attempts.keys() | self._request.endings.keys()
@@ -116,14 +116,14 @@ class _Run:
         data = {"action": action.id, "command": command, "note": note, "approved_by": self._approval.by, "before": now}
         unpinned = (pins.record(cluster.name, name),) if action.returns_to_service else ()
         text = f"Sending `{command}`. Before it, {name} was {as_it_was(now)}."
-        await self._append(self._request.step(Kind.ATTEMPTED, text, expects=unpinned, nodes=(name,), data=data))
+        await self._append(self._request.step(RequestEvent.ATTEMPTED, text, expects=unpinned, nodes=(name,), data=data))
         try:
             reply = await _send(cluster, action, now, note)
         except Unreachable as error:
             await self._skip([name], f"no connection was made, so the command was not sent: {error}")
             return
         text = f"The command for {name} {_told(reply)}."
-        await self._append(self._request.remark(Kind.SENT, text, nodes=(name,), data=reply))
+        await self._append(self._request.remark(RequestEvent.SENT, text, nodes=(name,), data=reply))
 
     def _difference(self, shown: Target, now: Target, action: Action) -> str:
         if now.refusal:
@@ -164,11 +164,11 @@ class _Run:
     async def _end(self, endings: dict[str, Ending]) -> None:
         for ending, names in by_ending(endings).items():
             text = f"{self._request.proposal.title} of {fold(names)}, {ending.outcome}: {ending.text}"
-            await self._append(self._request.step(Kind.VERIFIED, text, nodes=tuple(names), data=ending))
+            await self._append(self._request.step(RequestEvent.VERIFIED, text, nodes=tuple(names), data=ending))
 
     async def _skip(self, names: list[str], why: str) -> None:
         text, ending = f"Skipped {fold(names)}: {why}", Ending(Outcome.SKIPPED, why)
-        await self._append(self._request.step(Kind.SKIPPED, text, nodes=tuple(names), data=ending))
+        await self._append(self._request.step(RequestEvent.SKIPPED, text, nodes=tuple(names), data=ending))
 
     async def _append(self, draft: Draft) -> None:
         for entry in await self._ledger.append(draft):

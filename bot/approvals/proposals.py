@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import structlog
 
-from bot.approvals.people import NotAllowed
 from bot.approvals.pins import pinned
-from bot.approvals.requests import LeftOut, Proposal, Verdict
+from bot.approvals.requests import LeftOut, NodeVerdict, Proposal
 from bot.clusters import Cluster
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger
+from bot.people.groups import NotAllowed
 from bot.questions import with_memory
 from diagnostics.actions import Action
 from diagnostics.errors import BadInput, Refusal
@@ -82,14 +82,16 @@ async def _probe(ledger: Ledger, cluster: Cluster, nodes: list[str]) -> Report:
     return Report(unread=(Unread("the probe of the nodes", why),))
 
 
-def _verdicts(findings: Sequence[Finding], nodes: Sequence[str]) -> tuple[Verdict, ...]:
+def _verdicts(findings: Sequence[Finding], nodes: Sequence[str]) -> tuple[NodeVerdict, ...]:
     """Each node once, under the worst of its findings."""
     left, verdicts = set(nodes), []
     judged = [(finding.resume, finding) for finding in findings if finding.resume]
     for resume, finding in sorted(judged, key=lambda pair: rank(pair[0])):
         if here := tuple(node for node in finding.subjects if node in left):
-            verdicts.append(Verdict(here, resume, finding.summary, finding.cause, finding.evidence, finding.history))
+            verdicts.append(
+                NodeVerdict(here, resume, finding.summary, finding.cause, finding.evidence, finding.history)
+            )
             left -= set(here)
     if left:
-        verdicts.append(Verdict(tuple(sorted(left)), Resume.UNKNOWN, NO_VERDICT))
+        verdicts.append(NodeVerdict(tuple(sorted(left)), Resume.UNKNOWN, NO_VERDICT))
     return tuple(sorted(verdicts, key=lambda verdict: rank(verdict.resume)))

@@ -6,9 +6,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from bot.approvals.people import Person
 from bot.ledger.entries import Draft, Entry, Record, typed
 from bot.ledger.store import Ledger, Query
+from bot.people.groups import Person
 from diagnostics.actions import Target
 from diagnostics.errors import BadInput
 from diagnostics.findings import Evidence, Resume, Unread
@@ -18,7 +18,7 @@ OPEN = "open-requests"  # a request's id: how many steps it has taken. Each step
 TOPIC = "request/"
 
 
-class Kind(StrEnum):
+class RequestEvent(StrEnum):
     """The entries of a request, and what their `data` holds."""
 
     MADE = "request.made"  # Terms
@@ -37,8 +37,8 @@ class Kind(StrEnum):
     REFUSED = "refused"
 
 
-APPROVALS = (Kind.APPROVED, Kind.OVERRIDDEN)
-CLOSINGS = (Kind.DENIED, Kind.WITHDRAWN, Kind.EXPIRED, Kind.FINISHED)
+APPROVALS = (RequestEvent.APPROVED, RequestEvent.OVERRIDDEN)
+CLOSINGS = (RequestEvent.DENIED, RequestEvent.WITHDRAWN, RequestEvent.EXPIRED, RequestEvent.FINISHED)
 
 
 class Outcome(StrEnum):
@@ -65,7 +65,7 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class NodeVerdict:
     """Whether some nodes would stay in service, and why."""
 
     nodes: tuple[str, ...]
@@ -92,7 +92,7 @@ class Proposal:
     returns_to_service: bool = False
     targets: tuple[Target, ...]
     commands: dict[str, str] = field(default_factory=dict)  # by target
-    verdicts: tuple[Verdict, ...] = ()  # worst first
+    verdicts: tuple[NodeVerdict, ...] = ()  # worst first
     unread: tuple[Unread, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
 
@@ -185,27 +185,33 @@ class Request:
         if entry.kind in CLOSINGS:
             self.closing = entry
         match entry.kind:
-            case Kind.APPROVED | Kind.OVERRIDDEN | Kind.DENIED | Kind.WITHDRAWN | Kind.EXPIRED:
+            case (
+                RequestEvent.APPROVED
+                | RequestEvent.OVERRIDDEN
+                | RequestEvent.DENIED
+                | RequestEvent.WITHDRAWN
+                | RequestEvent.EXPIRED
+            ):
                 self.decision = entry
-            case Kind.REMINDED:
+            case RequestEvent.REMINDED:
                 self.reminded = True
-            case Kind.SHOWN:
+            case RequestEvent.SHOWN:
                 self.card = typed(Place, entry.data)
-            case Kind.ATTEMPTED:
+            case RequestEvent.ATTEMPTED:
                 self.attempts[entry.nodes[0]] = entry
-            case Kind.SENT:
+            case RequestEvent.SENT:
                 self.replies[entry.nodes[0]] = typed(Reply, entry.data)
-            case Kind.SKIPPED | Kind.VERIFIED:
+            case RequestEvent.SKIPPED | RequestEvent.VERIFIED:
                 self.endings |= dict.fromkeys(entry.nodes, typed(Ending, entry.data))
 
-    def remark(self, kind: Kind, text: str, by: Person | None = None, **fields: Any) -> Draft:
+    def remark(self, kind: RequestEvent, text: str, by: Person | None = None, **fields: Any) -> Draft:
         """An entry that is true whatever else has happened to the request."""
         made, by = self.made, by or Person("")
         fields.setdefault("nodes", made.nodes)
         return Draft(kind=kind, text=text, cluster=made.cluster, topic=made.topic, by=by.id, by_name=by.name, **fields)
 
     def step(
-        self, kind: Kind, text: str, by: Person | None = None, expects: tuple[Record, ...] = (), **fields: Any
+        self, kind: RequestEvent, text: str, by: Person | None = None, expects: tuple[Record, ...] = (), **fields: Any
     ) -> Draft:
         """An entry that is stored only if nobody has moved the request on since it was read."""
         after = Record(OPEN, self.id, None if kind in CLOSINGS else self.steps + 1)
@@ -215,7 +221,7 @@ class Request:
 
 async def load(ledger: Ledger, request_id: str) -> Request:
     entries = await ledger.entries(Query(topic=TOPIC + request_id))
-    if not entries or entries[0].kind != Kind.MADE:
+    if not entries or entries[0].kind != RequestEvent.MADE:
         raise BadInput("That request is not in the audit log; make a new one.")
     request = Request(made=entries[0], terms=typed(Terms, entries[0].data))
     for entry in entries[1:]:

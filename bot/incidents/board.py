@@ -12,7 +12,7 @@ from bot.incidents.records import (
     TOPIC,
     Absence,
     Incident,
-    Kind,
+    IncidentEvent,
     Origin,
     absence_table,
     absences,
@@ -53,7 +53,9 @@ class Board:
     muted: bool = False
     drafts: list[Draft] = field(default_factory=list)
 
-    def tell(self, kind: Kind, text: str, nodes: Iterable[str] = (), number: int | None = None, **fields: Any) -> None:
+    def tell(
+        self, kind: IncidentEvent, text: str, nodes: Iterable[str] = (), number: int | None = None, **fields: Any
+    ) -> None:
         topic = f"{TOPIC}{number}" if number else ""
         self.drafts.append(Draft(kind=kind, text=text, cluster=self.cluster, nodes=(*nodes,), topic=topic, **fields))
 

@@ -11,7 +11,7 @@ from bot.incidents.board import Board, alike
 from bot.incidents.paging import call, call_again
 from bot.incidents.probes import MOST_PROBED, Probe
 from bot.incidents.progress import diagnose, is_symptom, reopen
-from bot.incidents.records import BY_A_PERSON, SEVERAL, Absence, Incident, Kind, Origin
+from bot.incidents.records import BY_A_PERSON, SEVERAL, Absence, Incident, IncidentEvent, Origin
 from diagnostics.findings import Finding, Resume, Severity
 from diagnostics.hostlist import brief
 
@@ -110,7 +110,7 @@ def _place(board: Board, label: Label, nodes: list[str], probe: Probe) -> None:
     number = board.create(label.origin, label.cause, began, words=label.words)
     _assign(board, number, nodes)
     text = f"Opened incident {number}. {board.incidents[number].title}."
-    board.tell(Kind.OPENED, text, nodes, number, data={"paged": call(board, number)})
+    board.tell(IncidentEvent.OPENED, text, nodes, number, data={"paged": call(board, number)})
     if label.origin is Origin.FAULT:
         diagnose(board, number, probe.about(nodes))
 
@@ -121,7 +121,7 @@ def _join(board: Board, number: int, nodes: list[str], how: str) -> None:
         reopen(board, number, f"{brief(nodes)} {how}.", nodes)
         call_again(board, number)
     else:
-        board.tell(Kind.JOINED, f"{brief(nodes)} {how}.", nodes, number)
+        board.tell(IncidentEvent.JOINED, f"{brief(nodes)} {how}.", nodes, number)
 
 
 def _leaves(board: Board, node: str) -> int | None:
@@ -134,5 +134,5 @@ def _assign(board: Board, number: int, nodes: list[str]) -> None:
     """Also tells a deliberate incident where its nodes went, when they turned out to be broken."""
     for last, moved in alike({node: _leaves(board, node) for node in nodes}).items():
         if last and last != number:
-            board.tell(Kind.MOVED, f"{brief(moved)}: now in incident {number}.", moved, last)
+            board.tell(IncidentEvent.MOVED, f"{brief(moved)}: now in incident {number}.", moved, last)
     board.assign(number, nodes)

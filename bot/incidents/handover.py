@@ -11,7 +11,7 @@ from bot.incidents import memory
 from bot.incidents.board import WATCHES, Watch, muted_until
 from bot.incidents.gauges import last_polls
 from bot.incidents.losses import ENDINGS, Losses, losses, peaks, spells
-from bot.incidents.records import TOPIC, Incident, Kind, Origin, absences, load_many, open_incidents
+from bot.incidents.records import TOPIC, Incident, IncidentEvent, Origin, absences, load_many, open_incidents
 from bot.incidents.settings import IncidentSettings
 from bot.incidents.standing import Standing, standing
 from bot.ledger.entries import Draft, Entry, typed
@@ -24,7 +24,14 @@ LONGEST = timedelta(days=31)
 TOO_LATE = timedelta(hours=1)  # for a scheduled one, after the bot was off
 CHART_PARTS = 24
 _ORDER = (Origin.BLIND, Origin.FAULT, Origin.INHERITED, Origin.DELIBERATE)
-_KINDS = (*ENDINGS, Kind.OPENED, Kind.REOPENED, Kind.RESOLVED, Kind.WARNING, requests.Kind.OVERRIDDEN)
+_KINDS = (
+    *ENDINGS,
+    IncidentEvent.OPENED,
+    IncidentEvent.REOPENED,
+    IncidentEvent.RESOLVED,
+    IncidentEvent.WARNING,
+    requests.RequestEvent.OVERRIDDEN,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,8 +94,12 @@ async def _handover(ledger: Ledger, cluster: str, since: datetime, entries: Sequ
     now, current = ledger.now(), await absences(ledger, cluster)
     live = {absence.incident for absence in current.values() if absence.incident and not absence.back_at}
     live |= {incident.number for incident in await open_incidents(ledger) if incident.cluster == cluster}
-    incidents = await load_many(ledger, live | numbers(Kind.OPENED, Kind.REOPENED, Kind.RESOLVED))
-    new = {n for n in numbers(Kind.OPENED, Kind.REOPENED) if incidents[n].origin is not Origin.INHERITED}
+    incidents = await load_many(
+        ledger, live | numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED, IncidentEvent.RESOLVED)
+    )
+    new = {
+        n for n in numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED) if incidents[n].origin is not Origin.INHERITED
+    }
     worst_first = sorted((incidents[n] for n in live), key=lambda one: (_ORDER.index(one.origin), -len(one.nodes)))
     found = spells(entries, current, since, now)
     return Handover(
@@ -100,16 +111,16 @@ async def _handover(ledger: Ledger, cluster: str, since: datetime, entries: Sequ
         out_now=sum(not absence.back_at for absence in current.values()),
         new=tuple(sorted(new)),
         unfinished=tuple([await standing(ledger, one) for one in worst_first]),
-        fixed=tuple(incidents[number] for number in sorted(numbers(Kind.RESOLVED) - live)),
+        fixed=tuple(incidents[number] for number in sorted(numbers(IncidentEvent.RESOLVED) - live)),
         waiting=tuple(
             Waiting(text=str(one.proposal), by=one.made.by_name or one.made.by, expires=one.terms.expires)
             for one in await requests.open_requests(ledger)
             if not one.decision and one.proposal.cluster == cluster
         ),
-        overrides=tuple(entry.text for entry in of(requests.Kind.OVERRIDDEN)),
+        overrides=tuple(entry.text for entry in of(requests.RequestEvent.OVERRIDDEN)),
         pins=tuple(sentences(await all_pins(ledger, cluster))),
         repeat_offenders=tuple(await memory.repeat_offenders(ledger, cluster, sorted({s.node for s in found}))),
-        warnings=tuple(entry.text.partition(": ")[2] for entry in of(Kind.WARNING)),
+        warnings=tuple(entry.text.partition(": ")[2] for entry in of(IncidentEvent.WARNING)),
         losses=losses(found),
         chart=tuple(peaks(found, since, now, CHART_PARTS)),
     )
@@ -126,4 +137,6 @@ async def call_if_due(ledger: Ledger, settings: IncidentSettings) -> None:
     """The entry's id is its time, so each handover is called once."""
     if (shift := settings.last_shift(ledger.now())) and ledger.now() - shift[1] < TOO_LATE:
         text, name = f"The handover of {moment(shift[1])} is due.", f"handover/{moment(shift[1])}"
-        await ledger.append(Draft(id=name, topic=name, kind=Kind.HANDOVER, text=text, data={"since": shift[0]}))
+        await ledger.append(
+            Draft(id=name, topic=name, kind=IncidentEvent.HANDOVER, text=text, data={"since": shift[0]})
+        )

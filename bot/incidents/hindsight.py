@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from bot.approvals import requests
 from bot.incidents.board import Board, alike
-from bot.incidents.records import Absence, Kind
+from bot.incidents.records import Absence, IncidentEvent
 from bot.incidents.sightings import Deed
 from bot.ledger.entries import Entry, typed
 from bot.ledger.store import Ledger
@@ -26,7 +26,7 @@ async def deeds_on(ledger: Ledger, board: Board, nodes: Sequence[str], last_look
     topics = {}
     for node, entries in histories.items():
         for entry in entries:
-            if entry.kind == requests.Kind.ATTEMPTED and entry.at >= board.absences[node].seen_at - SAME_MOMENT:
+            if entry.kind == requests.RequestEvent.ATTEMPTED and entry.at >= board.absences[node].seen_at - SAME_MOMENT:
                 topics[node] = entry.topic
     deeds: dict[str, Deed] = {}
     for topic, names in alike(topics).items():
@@ -64,18 +64,25 @@ async def tell_missed(ledger: Ledger, board: Board, past: Sequence[PastReason], 
         when = f"from {moment(absence.out_at)} to {moment(absence.back_at or board.now)}"
         text = f"{brief(nodes)} was out {when}, unseen by drainbot; the scheduler recorded: {absence}."
         key = sha256(f"{board.cluster} {sorted(nodes)} {text}".encode()).hexdigest()
-        board.tell(Kind.MISSED, text, nodes, data=absence, id=f"missed/{key}")
+        board.tell(IncidentEvent.MISSED, text, nodes, data=absence, id=f"missed/{key}")
 
 
 def _shows(entry: Entry, event: PastReason) -> bool:
-    if entry.kind not in (Kind.OUT, Kind.CHANGED, Kind.OVERWRITTEN, Kind.MISSED, Kind.RESUMED, Kind.BACK):
+    if entry.kind not in (
+        IncidentEvent.OUT,
+        IncidentEvent.CHANGED,
+        IncidentEvent.OVERWRITTEN,
+        IncidentEvent.MISSED,
+        IncidentEvent.RESUMED,
+        IncidentEvent.BACK,
+    ):
         return False
     seen = typed(Absence, entry.data)
     if seen.reason.split()[:3] != event.reason.split()[:3]:  # accounting may cut or reflow the rest
         return False
     set_then = seen.since is not None and abs(seen.since - event.start) <= SAME_MOMENT
     return set_then or (
-        entry.kind != Kind.MISSED and event.start <= entry.at and seen.seen_at <= (event.end or entry.at)
+        entry.kind != IncidentEvent.MISSED and event.start <= entry.at and seen.seen_at <= (event.end or entry.at)
     )
 
 

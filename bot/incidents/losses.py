@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from bot.incidents.records import Absence, Kind
+from bot.incidents.records import Absence, IncidentEvent
 from bot.ledger.entries import Entry, typed
 
-ENDINGS = (Kind.BACK, Kind.RESUMED, Kind.MISSED, Kind.RETIRED)
+ENDINGS = (IncidentEvent.BACK, IncidentEvent.RESUMED, IncidentEvent.MISSED, IncidentEvent.RETIRED)
 HOUR = timedelta(hours=1)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from bot.incidents.board import Board
-from bot.incidents.records import Incident, Kind, Origin, Paging
+from bot.incidents.records import Incident, IncidentEvent, Origin, Paging
 from diagnostics.words import age, count
 
 BETWEEN_CALLS = timedelta(minutes=5)
@@ -46,7 +46,7 @@ def page(board: Board, remind_after: timedelta) -> None:
         else:
             continue
         call(board, number)
-        board.tell(Kind.PAGED, f"{why}. {incident.title}.", (), number)
+        board.tell(IncidentEvent.PAGED, f"{why}. {incident.title}.", (), number)
 
 
 def _may_call(board: Board, incident: Incident) -> bool:

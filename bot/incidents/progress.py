@@ -9,7 +9,7 @@ from typing import Any
 from bot.incidents.board import Board, alike
 from bot.incidents.paging import call, call_again
 from bot.incidents.probes import MOST_PROBED, Probe
-from bot.incidents.records import SEVERAL, UNLISTED, Kind, Origin
+from bot.incidents.records import SEVERAL, UNLISTED, IncidentEvent, Origin
 from diagnostics.causes import catalogue
 from diagnostics.findings import Finding, Report, Resume, Severity
 from diagnostics.hostlist import brief
@@ -54,7 +54,9 @@ def diagnose(board: Board, number: int, probe: Probe) -> None:
     else:
         news = is_first or not causes.items() <= incident.diagnosed.items()
     data = Diagnosis(report=probe.report, probed=len(probe.sample), of=len(probe.nodes), news=news)
-    board.tell(Kind.DIAGNOSED, f"Diagnosis: {' '.join(summaries) or 'no cause found.'}", causes, number, data=data)
+    board.tell(
+        IncidentEvent.DIAGNOSED, f"Diagnosis: {' '.join(summaries) or 'no cause found.'}", causes, number, data=data
+    )
 
 
 def _best_name(cause: str, findings: Iterable[Finding]) -> str:
@@ -76,7 +78,7 @@ def clear_by_probe(board: Board, number: int, probe: Probe) -> None:
     incident = board.incidents[number]
     if mended := [node for node in back if node in incident.faulty and node not in faulty and not probe.failed]:
         board.change(number, faulty=tuple(node for node in incident.faulty if node not in mended))
-        board.tell(Kind.PASSED, f"The probes no longer find the fault on {brief(mended)}.", mended, number)
+        board.tell(IncidentEvent.PASSED, f"The probes no longer find the fault on {brief(mended)}.", mended, number)
 
 
 def clear_by_time(board: Board, quiet: timedelta, watched_since: datetime, probing: Collection[int | None]) -> None:
@@ -99,11 +101,16 @@ def retire(board: Board) -> None:
             if number := absence.incident:
                 board.change(number, retired=(*board.incidents[number].retired, *nodes))
             ended = replace(absence, back_at=board.now)
-            _clear(board, number, nodes, f"{UNLISTED}, so taken to be retired", Kind.RETIRED, data=ended)
+            _clear(board, number, nodes, f"{UNLISTED}, so taken to be retired", IncidentEvent.RETIRED, data=ended)
 
 
 def _clear(
-    board: Board, number: int | None, nodes: list[str], proof: str, kind: Kind = Kind.CLEARED, **fields: Any
+    board: Board,
+    number: int | None,
+    nodes: list[str],
+    proof: str,
+    kind: IncidentEvent = IncidentEvent.CLEARED,
+    **fields: Any,
 ) -> None:
     for node in nodes:
         del board.absences[node]
@@ -130,14 +137,19 @@ def resolve_finished(board: Board) -> None:
 
 def _resolve(board: Board, number: int, resolution: str) -> None:
     incident = board.change(number, resolved=board.now, resolution=resolution)
-    board.tell(Kind.RESOLVED, f"Resolved after {age(board.now - incident.began)}. {resolution}", incident.nodes, number)
+    board.tell(
+        IncidentEvent.RESOLVED,
+        f"Resolved after {age(board.now - incident.began)}. {resolution}",
+        incident.nodes,
+        number,
+    )
 
 
 def reopen(board: Board, number: int, why: str, nodes: Collection[str] = ()) -> None:
     again = board.incidents[number].reopenings + 1
     board.change(number, resolved=None, resolution="", reopenings=again, fix="")
     board.change(number, summary="", advice=None, diagnosed={}, faulty=())
-    board.tell(Kind.REOPENED, f"Reopened: {why}", nodes, number)
+    board.tell(IncidentEvent.REOPENED, f"Reopened: {why}", nodes, number)
 
 
 def lose_sight(board: Board, why: str, since: datetime) -> None:
@@ -152,7 +164,7 @@ def lose_sight(board: Board, why: str, since: datetime) -> None:
     else:
         number = board.create(Origin.BLIND, "watch.blind", since, summary=why)
         text = f"Opened incident {number}. I cannot see {board.cluster}. {why}"
-        board.tell(Kind.OPENED, text, (), number, data={"paged": call(board, number)})
+        board.tell(IncidentEvent.OPENED, text, (), number, data={"paged": call(board, number)})
     board.watch = replace(board.watch, blind=number, blind_now=True)
 
 

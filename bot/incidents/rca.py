@@ -9,7 +9,7 @@ from bot.approvals import pins, requests
 from bot.incidents.losses import Losses, losses, peaks, spells
 from bot.incidents.memory import MEMORY, faults_of
 from bot.incidents.progress import Diagnosis
-from bot.incidents.records import PREVENTION, TOPIC, Incident, Kind, absences, load
+from bot.incidents.records import PREVENTION, TOPIC, Incident, IncidentEvent, absences, load
 from bot.incidents.standing import Standing, standing
 from bot.ledger.entries import Entry, typed
 from bot.ledger.store import Ledger, Query
@@ -19,8 +19,14 @@ from diagnostics.hostlist import brief
 MOST_ENTRIES = 2000  # of each node
 FOREWARNING = timedelta(days=7)
 _NOT_IN_TIMELINE = (
-    *(Kind.SHOWN, Kind.CLEARED, Kind.WARNING),
-    *(requests.Kind.SHOWN, requests.Kind.ATTEMPTED, requests.Kind.SENT, requests.Kind.FINISHED, requests.Kind.REFUSED),
+    *(IncidentEvent.SHOWN, IncidentEvent.CLEARED, IncidentEvent.WARNING),
+    *(
+        requests.RequestEvent.SHOWN,
+        requests.RequestEvent.ATTEMPTED,
+        requests.RequestEvent.SENT,
+        requests.RequestEvent.FINISHED,
+        requests.RequestEvent.REFUSED,
+    ),
 )
 
 
@@ -80,8 +86,8 @@ async def rca(ledger: Ledger, number: int) -> Rca:
 
     nodes = set(incident.nodes)
     found = [spell for spell in spells(entries, current, incident.began, now) if spell.node in nodes]
-    diagnoses = [typed(Diagnosis, entry.data) for entry in own if entry.kind == Kind.DIAGNOSED]
-    notes = [Moment(e.at, e.data["note"], e.by_name or e.by) for e in own if e.kind == Kind.NOTED]
+    diagnoses = [typed(Diagnosis, entry.data) for entry in own if entry.kind == IncidentEvent.DIAGNOSED]
+    notes = [Moment(e.at, e.data["note"], e.by_name or e.by) for e in own if e.kind == IncidentEvent.NOTED]
     faults = await faults_of(ledger, incident.cluster, incident.nodes)
     others = {one.number: one for past in faults.values() for one in past}
     return Rca(
@@ -89,17 +95,19 @@ async def rca(ledger: Ledger, number: int) -> Rca:
         written=now,
         losses=losses(found),
         most_out=max(peaks(found, incident.began, now, 1)),
-        acknowledged=next((_moment(entry) for entry in own if entry.kind == Kind.ACKNOWLEDGED), None),
+        acknowledged=next((_moment(entry) for entry in own if entry.kind == IncidentEvent.ACKNOWLEDGED), None),
         causes=_causes(diagnoses),
         unread=tuple(dict.fromkeys(unread for one in diagnoses[:1] for unread in one.report.unread)),
         probed=max((one.probed for one in diagnoses), default=0),
         timeline=tuple(_timeline(entries)),
         recoveries=tuple(_recovery(request, request.approval) for request in asked if request.approval),
-        outside=tuple(_moment(entry) for entry in entries if entry.kind == Kind.RESUMED),
+        outside=tuple(_moment(entry) for entry in entries if entry.kind == IncidentEvent.RESUMED),
         notes=tuple(note for note in notes if not PREVENTION.match(note.text)),
         prevention=tuple(Moment(n.at, n.text[m.end() :], n.by) for n in notes if (m := PREVENTION.match(n.text))),
         forewarnings=tuple(
-            _moment(entry) for entry in about_nodes.values() if entry.kind == Kind.WARNING and entry.at < incident.began
+            _moment(entry)
+            for entry in about_nodes.values()
+            if entry.kind == IncidentEvent.WARNING and entry.at < incident.began
         ),
         earlier=tuple(
             one for _, one in sorted(others.items()) if incident.began - MEMORY <= one.opened < incident.opened
@@ -124,7 +132,7 @@ def _moment(entry: Entry) -> Moment:
 def _timeline(entries: Sequence[Entry]) -> Iterator[Moment]:
     """Of a long run of flaps, the first and the last."""
     told = (entry for entry in entries if entry.kind not in _NOT_IN_TIMELINE)
-    for flaps, group in groupby(told, lambda entry: entry.kind in (Kind.OUT, Kind.BACK)):
+    for flaps, group in groupby(told, lambda entry: entry.kind in (IncidentEvent.OUT, IncidentEvent.BACK)):
         run = list(group)
         if flaps and len(run) > 5:
             nodes = brief(node for entry in run[2:-1] for node in entry.nodes)
@@ -161,7 +169,7 @@ def _recovery(request: requests.Request, approval: Entry) -> Recovery:
         at=approval.at,
         asked_by=request.made.by_name or request.made.by,
         approved_by=approval.by_name or approval.by,
-        override=approval.kind == requests.Kind.OVERRIDDEN,
+        override=approval.kind == requests.RequestEvent.OVERRIDDEN,
         note=request.terms.note,
         commands=tuple(entry.data["command"] for entry in request.attempts.values()),
         before=tuple(f"{brief(nodes)}: {was}" for was, nodes in before.items()),

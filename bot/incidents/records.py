@@ -24,7 +24,7 @@ BY_A_PERSON = "node.admin-drain"
 UNLISTED = "no longer listed"  # in place of a state
 
 
-class Kind(StrEnum):
+class IncidentEvent(StrEnum):
     """The entries, and what their `data` holds."""
 
     OUT = "node.out"  # these seven hold an Absence, which is the same for all the entry's nodes

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.approvals.people import Person
 from bot.approvals.requests import Place
 from bot.incidents.board import MUTES, muted_until
 from bot.incidents.places import mark
-from bot.incidents.records import INCIDENTS, PREVENTION, Incident, Kind, load
+from bot.incidents.records import INCIDENTS, PREVENTION, Incident, IncidentEvent, load
 from bot.ledger.entries import Draft, Record, typed
 from bot.ledger.store import Conflict, Ledger
+from bot.people.groups import Person
 from diagnostics.errors import BadInput
 from diagnostics.masking import mask
 from diagnostics.words import clip, moment
@@ -30,7 +30,7 @@ async def acknowledge(ledger: Ledger, person: Person, number: int) -> str:
         if incident.paging.owner == person.id:
             raise BadInput("You have already acknowledged this incident.")
         paging = replace(incident.paging, owner=person.id, owner_name=person.name)
-        return _step(replace(incident, paging=paging), Kind.ACKNOWLEDGED, f"{person} is on it.", person)
+        return _step(replace(incident, paging=paging), IncidentEvent.ACKNOWLEDGED, f"{person} is on it.", person)
 
     return await _change(ledger, number, step)
 
@@ -40,7 +40,7 @@ async def snooze(ledger: Ledger, person: Person, number: int, span: timedelta) -
         _require_open(incident)
         paging = replace(incident.paging, snoozed_until=(until := ledger.now() + span))
         text = f"{person} snoozed this until {moment(until)}."
-        return _step(replace(incident, paging=paging), Kind.SNOOZED, text, person)
+        return _step(replace(incident, paging=paging), IncidentEvent.SNOOZED, text, person)
 
     return await _change(ledger, number, step)
 
@@ -49,7 +49,7 @@ async def resolve(ledger: Ledger, person: Person, number: int) -> str:
     def step(incident: Incident) -> Draft:
         _require_open(incident)
         text = f"{person} resolved this by hand."
-        return _step(replace(incident, resolved=ledger.now(), resolution=text), Kind.RESOLVED, text, person)
+        return _step(replace(incident, resolved=ledger.now(), resolution=text), IncidentEvent.RESOLVED, text, person)
 
     return await _change(ledger, number, step)
 
@@ -64,7 +64,11 @@ async def note(ledger: Ledger, person: Person, number: int, text: str) -> None:
     def step(incident: Incident) -> Draft:
         latest = incident.note if PREVENTION.match(words) else f'{person} noted "{clip(words, 200)}"'
         return _step(
-            replace(incident, note=latest), Kind.NOTED, f"{person} noted: {words}", person, data={"note": words}
+            replace(incident, note=latest),
+            IncidentEvent.NOTED,
+            f"{person} noted: {words}",
+            person,
+            data={"note": words},
         )
 
     await _change(ledger, number, step)
@@ -72,7 +76,7 @@ async def note(ledger: Ledger, person: Person, number: int, text: str) -> None:
 
 async def record_message(ledger: Ledger, number: int, place: Place) -> None:
     def step(incident: Incident) -> Draft:
-        draft = _step(replace(incident, place=place), Kind.SHOWN, f"Announced incident {number}.", data=place)
+        draft = _step(replace(incident, place=place), IncidentEvent.SHOWN, f"Announced incident {number}.", data=place)
         return replace(draft, writes=(*draft.writes, mark(number, place.channel, place.message)))
 
     await _change(ledger, number, step)
@@ -81,7 +85,7 @@ async def record_message(ledger: Ledger, number: int, place: Place) -> None:
 async def record_channel(ledger: Ledger, person: Person, number: int, place: Place, name: str) -> None:
     def step(incident: Incident) -> Draft:
         text = f"{person} gave this incident the channel #{name}."
-        draft = _step(replace(incident, own_channel=place), Kind.CHANNEL, text, person, data=place)
+        draft = _step(replace(incident, own_channel=place), IncidentEvent.CHANNEL, text, person, data=place)
         return replace(draft, writes=(*draft.writes, mark(number, place.channel)))
 
     await _change(ledger, number, step)
@@ -91,13 +95,13 @@ async def mute(ledger: Ledger, person: Person, cluster: str, span: timedelta, wh
     """Returns what was done, in a sentence."""
     until = ledger.now() + span
     text = f"{person} muted all of {cluster} until {moment(until)}" + (f": {clip(mask(why), 200)}" if why else ".")
-    return await _set_mute(ledger, person, cluster, Kind.MUTED, text, until)
+    return await _set_mute(ledger, person, cluster, IncidentEvent.MUTED, text, until)
 
 
 async def unmute(ledger: Ledger, person: Person, cluster: str) -> str:
     if not await muted_until(ledger, cluster):
         raise BadInput(f"{cluster} is not muted.")
-    return await _set_mute(ledger, person, cluster, Kind.UNMUTED, f"{person} unmuted {cluster}.", None)
+    return await _set_mute(ledger, person, cluster, IncidentEvent.UNMUTED, f"{person} unmuted {cluster}.", None)
 
 
 def span_meant(text: str) -> tuple[timedelta, str]:
@@ -112,7 +116,9 @@ def span_meant(text: str) -> tuple[timedelta, str]:
     return span, text[match.end() :].strip(" ,:")
 
 
-async def _set_mute(ledger: Ledger, person: Person, cluster: str, kind: Kind, text: str, until: datetime | None) -> str:
+async def _set_mute(
+    ledger: Ledger, person: Person, cluster: str, kind: IncidentEvent, text: str, until: datetime | None
+) -> str:
     writes = (Record(MUTES, cluster, until),)
     await ledger.append(Draft(kind=kind, text=text, cluster=cluster, by=person.id, by_name=person.name, writes=writes))
     return text
@@ -123,7 +129,7 @@ def _require_open(incident: Incident) -> None:
         raise BadInput(f"Incident {incident.number} is already resolved. {incident.resolution}")
 
 
-def _step(after: Incident, kind: Kind, text: str, by: Person = _DRAINBOT, data: object = None) -> Draft:
+def _step(after: Incident, kind: IncidentEvent, text: str, by: Person = _DRAINBOT, data: object = None) -> Draft:
     return Draft(
         kind=kind,
         text=text,

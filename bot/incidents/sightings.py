@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from bot.incidents.board import Board, alike
-from bot.incidents.records import BY_A_PERSON, SEVERAL, UNLISTED, Absence, Kind, Origin
+from bot.incidents.records import BY_A_PERSON, SEVERAL, UNLISTED, Absence, IncidentEvent, Origin
 from diagnostics.findings import Resume
 from diagnostics.hostlist import brief
 from diagnostics.system import NodeOut, Survey
@@ -42,7 +42,9 @@ def observe(board: Board, survey: Survey, hindsight: Hindsight) -> None:
     for absence, nodes in alike(dropped).items():
         board.absences |= dict.fromkeys(nodes, absence)
         _doubt_recovery(board, absence)
-        board.tell(Kind.OUT, f"{brief(nodes)} went out of service: {absence}.", nodes, absence.incident, data=absence)
+        board.tell(
+            IncidentEvent.OUT, f"{brief(nodes)} went out of service: {absence}.", nodes, absence.incident, data=absence
+        )
 
     changed = {
         name: (old, _changed(board, out[name], old), hindsight.deeds.get(name, Deed()))
@@ -131,11 +133,11 @@ def _change(board: Board, nodes: list[str], old: Absence, new: Absence, deed: De
     if old.reason and not new.reason:
         _credit(board, old, deed)
         if not deed.resumed:
-            board.tell(Kind.RESUMED, _erased(names, old, f"now {new.state}"), nodes, old.incident, data=old)
+            board.tell(IncidentEvent.RESUMED, _erased(names, old, f"now {new.state}"), nodes, old.incident, data=old)
             return
     if new.reason and old.reason not in new.reason:
         text = f"The reason of {names} was overwritten. It was {old}; now it is {new}."
-        board.tell(Kind.OVERWRITTEN, text, nodes, old.incident, data=new)
+        board.tell(IncidentEvent.OVERWRITTEN, text, nodes, old.incident, data=new)
         return
     if (new.state, new.reason, new.severity) == (old.state, old.reason, old.severity):
         when = f" at {moment(new.since)}" if new.since else ""
@@ -146,7 +148,7 @@ def _change(board: Board, nodes: list[str], old: Absence, new: Absence, deed: De
         text = f"{names} went from {old.state} to {new.state}."
     else:
         text = f"{names} went from {old} to {new}."
-    board.tell(Kind.CHANGED, text, nodes, old.incident, data=new)
+    board.tell(IncidentEvent.CHANGED, text, nodes, old.incident, data=new)
 
 
 def _returned(board: Board, old: Absence, recorded: datetime | None) -> Absence:
@@ -157,11 +159,17 @@ def _return(board: Board, nodes: list[str], absence: Absence, deed: Deed) -> Non
     board.absences |= dict.fromkeys(nodes, absence)
     _credit(board, absence, deed)
     if absence.reason and not deed.resumed:
-        kind, text = Kind.RESUMED, _erased(brief(nodes), absence, "back in service")
+        kind, text = IncidentEvent.RESUMED, _erased(brief(nodes), absence, "back in service")
     elif not deed.words and absence.incident and set(nodes) <= set(board.incidents[absence.incident].faulty):
-        kind, text = Kind.BACK, f"{brief(nodes)} showed as in service again, though the last probe found the fault."
+        kind, text = (
+            IncidentEvent.BACK,
+            f"{brief(nodes)} showed as in service again, though the last probe found the fault.",
+        )
     else:
-        kind, text = Kind.BACK, f"{brief(nodes)} came back into service{f', after {deed.words}' if deed.words else ''}."
+        kind, text = (
+            IncidentEvent.BACK,
+            f"{brief(nodes)} came back into service{f', after {deed.words}' if deed.words else ''}.",
+        )
     board.tell(kind, text, nodes, absence.incident, data=absence)
 
 
@@ -187,8 +195,8 @@ def _start(board: Board, survey: Survey) -> None:
     nodes = sorted(board.absences)
     text = f"Began to watch {board.cluster}: {len(nodes):,} of {count(survey.total, 'node')} out."
     if not nodes:
-        board.tell(Kind.STARTED, f"Began to watch {board.cluster}: no node is out, of {survey.total:,}.")
+        board.tell(IncidentEvent.STARTED, f"Began to watch {board.cluster}: no node is out, of {survey.total:,}.")
         return
     number = board.create(Origin.INHERITED, SEVERAL, min(absence.out_at for absence in board.absences.values()))
     board.assign(number, nodes)
-    board.tell(Kind.OPENED, text, nodes, number)
+    board.tell(IncidentEvent.OPENED, text, nodes, number)

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import structlog
 
 from bot.clusters import Cluster
-from bot.incidents.records import Kind, absence_table
+from bot.incidents.records import IncidentEvent, absence_table
 from bot.ledger.entries import Draft, Record, typed
 from bot.ledger.store import Ledger
 from diagnostics.errors import Refusal
@@ -52,7 +52,7 @@ async def sweep(ledger: Ledger, cluster: Cluster, number: int) -> None:
         if news := [finding for finding in findings if keys(finding)][:MOST_FINDINGS]:
             drafts.append(
                 Draft(
-                    kind=Kind.WARNING,
+                    kind=IncidentEvent.WARNING,
                     text=f"Early warning: {' '.join(finding.summary for finding in news)}",
                     cluster=cluster.name,
                     nodes=() if about == "jobs" else (*{name: None for found in news for name in found.subjects},),

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from diagnostics.causes import Cause, catalogue, fill, holes
 from diagnostics.findings import Step
-from diagnostics.paste.signatures import built_in
+from diagnostics.signatures.signatures import built_in
 
 _HEAD = """# Causes
 

@@ -25,7 +25,7 @@ from diagnostics.mesos.marathon_api import (
 )
 from diagnostics.mesos.placement import explain_placement
 from diagnostics.mesos.roster import Roster, read_roster
-from diagnostics.paste.scan import scan
+from diagnostics.signatures.scan import scan
 from diagnostics.transport.commands import Transport
 from diagnostics.words import age, clip, count, listed, moment
 

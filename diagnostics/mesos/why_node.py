@@ -12,7 +12,7 @@ from diagnostics.findings import Confidence, Evidence, Finding, Report, Resume, 
 from diagnostics.masking import mask
 from diagnostics.mesos.marathon_api import hide_assignments
 from diagnostics.mesos.roster import Member, Roster, State
-from diagnostics.paste.scan import scan
+from diagnostics.signatures.scan import scan
 from diagnostics.system import Progress
 from diagnostics.transport.commands import Barrier, Command, Transport, Unreachable
 from diagnostics.words import clip, count

@@ -9,7 +9,7 @@ from diagnostics.actions import Action, Target
 from diagnostics.errors import CannotAnswer
 from diagnostics.parallelcluster.head import Head, read_head, read_version
 from diagnostics.parallelcluster.troubles import doom, group, has_managed_name
-from diagnostics.slurm.nodes import Node, read_nodes
+from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Transport
 

@@ -11,8 +11,8 @@ from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Evidence, Unread
 from diagnostics.parallelcluster.logs import LOG, LOG_NAMES, Line, parse_log
 from diagnostics.parallelcluster.version import Version
-from diagnostics.slurm.pending.partitions import PARTITIONS, parse_partitions
-from diagnostics.slurm.pending.reservations import RESERVATIONS, parse_reservations
+from diagnostics.slurm.client.partitions import PARTITIONS, parse_partitions
+from diagnostics.slurm.client.reservations import RESERVATIONS, parse_reservations
 from diagnostics.transport.commands import Command, Output, Transport
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=300)  # past this, ParallelCluster itself launches nothing

@@ -8,11 +8,11 @@ from diagnostics import hostlist
 from diagnostics.findings import Finding, Outlook, Report, rank
 from diagnostics.parallelcluster.head import Head
 from diagnostics.parallelcluster.troubles import BLOCK_INACTIVE, fleet_troubles, group
-from diagnostics.slurm.nodes import Node, read_nodes
-from diagnostics.slurm.pending.inventory import INVENTORY, parse_inventory
-from diagnostics.slurm.pending.jobs import ALL_JOBS, JOB, Job, parse_jobs
+from diagnostics.slurm.client.inventory import INVENTORY, parse_inventory
+from diagnostics.slurm.client.jobs import ALL_JOBS, JOB, Job, parse_jobs
+from diagnostics.slurm.client.nodes import Node, read_nodes
+from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.pending.telling import verdict_on
-from diagnostics.slurm.replies import require
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.words import listed

@@ -11,8 +11,8 @@ from diagnostics.findings import Evidence, Finding, Report, Resume, rank
 from diagnostics.parallelcluster.head import Head
 from diagnostics.parallelcluster.troubles import Trouble, doom, fleet_troubles, group
 from diagnostics.slurm import drain_report as slurm
-from diagnostics.slurm.census import Census
-from diagnostics.slurm.nodes import Node
+from diagnostics.slurm.client.census import Census
+from diagnostics.slurm.client.nodes import Node
 from diagnostics.words import clip
 
 _RESUME = re.compile(r"\bresume\b", re.IGNORECASE)

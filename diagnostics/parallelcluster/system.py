@@ -13,9 +13,9 @@ from diagnostics.parallelcluster import reports
 from diagnostics.parallelcluster.head import Head, read_head, read_version
 from diagnostics.parallelcluster.troubles import fleet_troubles
 from diagnostics.parallelcluster.version import Version
-from diagnostics.slurm.census import read_census
+from diagnostics.slurm.client.census import read_census
+from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.drain_report import drain_report
-from diagnostics.slurm.nodes import Node, read_nodes
 from diagnostics.slurm.system import Slurm
 from diagnostics.system import PastReason, Progress
 from diagnostics.threads import compute

@@ -11,8 +11,8 @@ from diagnostics.causes import cause
 from diagnostics.findings import Evidence, Finding, Resume
 from diagnostics.parallelcluster.head import Head
 from diagnostics.parallelcluster.logs import Line
+from diagnostics.slurm.client.nodes import Node
 from diagnostics.slurm.node_reasons import recognise_reason
-from diagnostics.slurm.nodes import Node
 from diagnostics.words import age, moment
 
 STOPPED = "pcluster.fleet-stopped"
@@ -150,7 +150,7 @@ def _lines_about(node: Node, head: Head, with_kin: bool) -> Iterable[Line]:
 
 @lru_cache(maxsize=1024)
 def _cause_of(line: Line) -> str:
-    from diagnostics.paste.scan import scan  # slow to import, and a plain Slurm cluster never needs it
+    from diagnostics.signatures.scan import scan  # slow to import, and a plain Slurm cluster never needs it
 
     if "Node bootstrap error" in line.text:
         return _BOOTSTRAP

@@ -8,11 +8,11 @@ from typing import BinaryIO
 from diagnostics.errors import BadInput
 from diagnostics.findings import Evidence, Finding, Report, Unread
 from diagnostics.masking import mask
-from diagnostics.paste.patterns import compiled
 from diagnostics.paste.reading import MAX_BYTES, Allowance, Unreadable, read_blocks
-from diagnostics.paste.signatures import Signatures, built_in
-from diagnostics.paste.tally import Sighting, Tally
-from diagnostics.paste.verdict import judge
+from diagnostics.signatures.patterns import compiled
+from diagnostics.signatures.signatures import Signatures, built_in
+from diagnostics.signatures.tally import Sighting, Tally
+from diagnostics.signatures.verdict import judge
 from diagnostics.slurm.config.cross_check import cross_check
 from diagnostics.words import count
 

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from diagnostics import hostlist
 from diagnostics.causes import Cause, fill, holes
 from diagnostics.findings import Confidence, Evidence, Finding, Outage, Report, Resume, Severity, rank
-from diagnostics.slurm.census import Census
+from diagnostics.slurm.client.census import Census
+from diagnostics.slurm.client.nodes import Node
 from diagnostics.slurm.node_reasons import recognise
-from diagnostics.slurm.nodes import Node
 from diagnostics.system import NodeOut
 from diagnostics.words import age, clip, count, listed, moment
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from diagnostics.causes import Cause, catalogue, cause
-from diagnostics.slurm.nodes import Node
+from diagnostics.slurm.client.nodes import Node
 
 _WITHOUT_REASON = {
     "INVALID_REG": "node.invalid-registration",

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from diagnostics.findings import Check, Report
-from diagnostics.slurm.census import listed_nodes, read_census
-from diagnostics.slurm.check import check_slurm
+from diagnostics.slurm.client.census import listed_nodes, read_census
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, seconds
 from diagnostics.slurm.drain_report import drain_report, nodes_out
-from diagnostics.slurm.running_config import RUNNING_CONFIG, parse_running_config, seconds
+from diagnostics.slurm.setup_check import check_slurm
 from diagnostics.system import PastReason, Progress, Survey, System
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
@@ -29,7 +29,7 @@ class Slurm(System):
     async def why_node(
         self, nodes: str, remembered: Sequence[PastReason] = (), progress: Progress | None = None
     ) -> Report:
-        from diagnostics.node.answer import why_node
+        from diagnostics.slurm.node.answer import why_node
 
         return await why_node(self.transport, nodes, remembered, progress)
 
@@ -44,7 +44,7 @@ class Slurm(System):
         )
 
     async def check(self) -> list[Check]:
-        from diagnostics.node.check import check_nodes
+        from diagnostics.slurm.node.setup_check import check_nodes
 
         checks = await check_slurm(self.transport)
         reached = all(check.passed or not check.required for check in checks)
@@ -54,12 +54,12 @@ class Slurm(System):
         return await listed_nodes(self.transport) & set(names)
 
     async def past_reasons(self, since: datetime) -> list[PastReason]:
-        from diagnostics.node.events import past_reasons
+        from diagnostics.slurm.client.events import past_reasons
 
         return await past_reasons(self.transport, since)
 
     async def early_warnings(self, sweep: int) -> Report:
-        from diagnostics.node.early import early_warnings
+        from diagnostics.slurm.node.early import early_warnings
 
         return await early_warnings(self.transport, sweep)
 

@@ -26,8 +26,9 @@ def explain(
 ) -> None:
     """Name the cause in pasted output, log files or a folder."""
     from bot.settings import load_settings
-    from diagnostics.paste import answer, site
+    from diagnostics.paste import answer
     from diagnostics.paste.reading import Allowance
+    from diagnostics.signatures import site
 
     own = load_settings(config).signatures
     signatures = site.load(own) if own else None

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from diagnostics.errors import BadInput, Refusal
-from handlers.cli import audit, explain, gate, paperwork, pcluster, questions, setup
+from handlers.cli import audit, explain, gate, incidents, pcluster, questions, setup
 
 app = typer.Typer(
     help="Why a job waits, why a node is out, and who put it back.",
@@ -25,7 +25,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         explain.explain,
         pcluster.pcluster_check,
     ],
-    "Look back": [audit.audit, paperwork.handover, paperwork.rca],
+    "Look back": [audit.audit, incidents.handover, incidents.rca],
     "Set up and run": [setup.serve, setup.check, setup.manifest, gate.gate],
 }
 for panel, commands in _COMMANDS.items():

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from bot.approvals.people import Person
+from bot.people.groups import Person
 from diagnostics.errors import BadInput
 from diagnostics.words import clip
 from handlers.slack.conversation import FORM_STATE, Conversation
@@ -26,7 +26,7 @@ Payload = dict[str, Any]
 _ANY = re.compile("")
 
 
-class Doors:
+class Listeners:
     def __init__(self, routes: Routes, reception: Reception) -> None:
         self._routes, self._accept = routes, reception.accept
 

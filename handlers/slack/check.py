@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator
 
-from bot.approvals.people import is_group
+from bot.people.groups import is_group
 from bot.settings import Settings
 from diagnostics.findings import Check
 from handlers.slack.manifest import scopes
-from handlers.slack.workspace import SlackFailed, Workspace, door_secret, open_workspace
+from handlers.slack.workspace import SlackFailed, Workspace, inbound_secret, open_workspace
 
 
 async def check_slack(settings: Settings) -> AsyncIterator[Check]:
@@ -21,7 +21,7 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
             yield await _channel(workspace, channel)
         for group in filter(is_group, settings.approvals.approvers):
             yield await _group(workspace, group)
-        secret = door_secret(settings)
+        secret = inbound_secret(settings)
         if settings.slack.mode == "socket":
             await workspace.socket_address(secret)
             yield Check("App token", True, "Socket Mode is open to it")

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 import structlog
 from pydantic import TypeAdapter
 
-from bot.approvals.people import Person
+from bot.people.groups import Person
 from handlers.slack.workspace import SlackFailed, Workspace
 from templates import slack
 from templates.document import document

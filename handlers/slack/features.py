@@ -1,6 +1,9 @@
 """Puts the features together."""
 
-from bot.approvals.desk import Desk
+from functools import partial
+
+from bot.approvals.service import ApprovalService
+from bot.incidents.places import thread_for
 from bot.services import Services
 from handlers.slack.announcer import Announcer
 from handlers.slack.answers import Answers
@@ -13,7 +16,13 @@ from handlers.slack.workspace import Workspace
 
 
 def build_routes(services: Services, workspace: Workspace) -> Routes:
-    routes = Routes(services, workspace, Desk(services.ledger, services.settings.approvals, workspace.members))
+    routes = Routes(
+        services,
+        workspace,
+        ApprovalService(
+            services.ledger, services.settings.approvals, workspace.members, partial(thread_for, services.ledger)
+        ),
+    )
     answers = Answers(routes)
     Questions(routes, answers)
     Pastes(routes, answers)

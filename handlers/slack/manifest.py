@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bot.approvals.people import is_group
+from bot.people.groups import is_group
 from bot.settings import Settings
 
 EXPLAIN_SHORTCUT = "explain"

@@ -8,8 +8,8 @@ from io import BytesIO
 from bot.clusters import Cluster
 from diagnostics.errors import BadInput, Refusal
 from diagnostics.findings import Finding, Report
-from diagnostics.paste import site
 from diagnostics.paste.answer import explain
+from diagnostics.signatures import site
 from diagnostics.threads import compute
 from handlers.slack.answers import Answer, Answers
 from handlers.slack.conversation import Conversation

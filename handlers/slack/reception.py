@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import structlog
 
-from bot.approvals.people import NotAllowed, is_among
 from bot.ledger.connection import LedgerUnavailable
+from bot.people.groups import NotAllowed, is_among
 from diagnostics.errors import CannotAnswer, Refusal
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes
@@ -91,7 +91,7 @@ class Reception:
         routes, person = self._routes, conversation.person
         settings = routes.services.settings
         aloud, conversation.aloud = conversation.aloud, False  # a refusal here is nobody else's business
-        async with routes.desk.refusals(person, wish):
+        async with routes.approvals.refusals(person, wish):
             if person.outsider:
                 raise NotAllowed("drainbot answers only to people of the organisation that runs it.")
             askers = (*settings.slack.askers, *settings.approvals.approvers)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from bot.approvals.desk import Desk
+from bot.approvals.service import ApprovalService
 from bot.clusters import Cluster
 from bot.services import Services
 from handlers.slack.conversation import Conversation
@@ -69,7 +69,7 @@ async def _no_topic(conversation: Conversation) -> Topic | None:
 class Routes:
     services: Services
     workspace: Workspace
-    desk: Desk
+    approvals: ApprovalService
     verbs: dict[str, Verb] = field(default_factory=dict)
     buttons: dict[str, Handler] = field(default_factory=dict)
     forms: dict[str, Form] = field(default_factory=dict)

@@ -128,7 +128,7 @@ class Workspace:
             raise
 
 
-def door_secret(settings: Settings) -> str:
+def inbound_secret(settings: Settings) -> str:
     """What lets Slack in: the app-level token in socket mode, the signing secret in HTTP mode."""
     if settings.slack.mode == "socket":
         return _required("SLACK_APP_TOKEN", "Basic Information page (an xapp- token with connections:write)")

@@ -10,7 +10,7 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from diagnostics.paste.signatures import built_in
+from diagnostics.signatures.signatures import built_in
 
 EXAMPLES = [signature.example for signature in built_in().signatures]
 # It reports on itself, because the peak that wait4 gives is never less than the parent's.

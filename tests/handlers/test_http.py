@@ -15,7 +15,7 @@ from bot.ledger.store import open_ledger
 from bot.measured import Measured
 from bot.services import Services
 from bot.settings import Settings
-from diagnostics.slurm.census import UNWELL
+from diagnostics.slurm.client.census import UNWELL
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Barrier, Output, Unreachable
 from handlers import metrics as metrics_module

@@ -1,21 +1,23 @@
-"""Each action on real Slurm, through the real desk, executor and ledger."""
+"""Each action on real Slurm, through the real approvals, executor and ledger."""
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import pytest
 
-from bot.approvals.desk import Desk
 from bot.approvals.executor import Executor
-from bot.approvals.people import NotAllowed, Person
 from bot.approvals.requests import Place, load
+from bot.approvals.service import ApprovalService
 from bot.approvals.settings import ApprovalSettings
 from bot.clusters import Cluster
+from bot.incidents.places import thread_for
+from bot.people.groups import NotAllowed, Person
 from diagnostics.actions import Result
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.slurm.actions import ACTIONS
-from diagnostics.slurm.nodes import read_nodes
+from diagnostics.slurm.client.nodes import read_nodes
 from diagnostics.slurm.site import SlurmSite
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
 
@@ -47,15 +49,20 @@ class Oncall:
         )
         self.link = Link(site.transport())
         self.cluster, self.ledger = Cluster("lab", site, self.link), store
-        self.desk, self._forms = Desk(store, ApprovalSettings(approvers=(KIM.id,)), None), count()
+        self.approvals, self._forms = (
+            ApprovalService(store, ApprovalSettings(approvers=(KIM.id,)), None, partial(thread_for, store)),
+            count(),
+        )
 
     async def ask(self, action, text, note="OPS-42"):
         form = f"V{next(self._forms)}"
-        return await self.desk.request(ALICE, self.cluster, action, text, note=note, place=Place("C1"), form_id=form)
+        return await self.approvals.request(
+            ALICE, self.cluster, action, text, note=note, place=Place("C1"), form_id=form
+        )
 
     async def approve(self, request):
         """Each target's outcome and text."""
-        await self.desk.approve(KIM, request.id, "all the same" if request.needs_reason else None)
+        await self.approvals.approve(KIM, request.id, "all the same" if request.needs_reason else None)
         await Executor(self.ledger, {"lab": self.cluster}).carry_out(request.id)
         endings = (await load(self.ledger, request.id)).endings
         return {name: f"{ending.outcome}: {ending.text}" for name, ending in endings.items()}

@@ -7,8 +7,8 @@ import asyncssh
 import pytest
 
 from diagnostics.actions import Target
-from diagnostics.node import probes
 from diagnostics.slurm.actions import ACTIONS
+from diagnostics.slurm.node import probes
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.gate import SUDOERS_PATH
 from diagnostics.transport.script import REFUSED

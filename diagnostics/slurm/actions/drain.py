@@ -6,7 +6,7 @@ from functools import partial
 from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.slurm.actions.nodes import described, node_command, read_back, target
 from diagnostics.slurm.actions.trials import check_scontrol, trial_of
-from diagnostics.slurm.nodes import Node, read_nodes
+from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.transport.commands import Output, Transport
 from diagnostics.words import clip
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from diagnostics import hostlist
 from diagnostics.actions import Target
-from diagnostics.slurm.nodes import Node, read_nodes
+from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.transport.commands import WORD, Barrier, Call, Command, Output, Transport, Unreachable
 
 # ALL and a NodeSet look like host names, so the name is checked on the cluster too, where a gate relies on it.

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from diagnostics import hostlist
-from diagnostics.node import probes
-from diagnostics.node.gather import enter_node, is_awake, read_control
-from diagnostics.node.host import Control, Host
 from diagnostics.slurm.actions.reconfigure import restarts_itself
+from diagnostics.slurm.client.nodes import Node, parse_nodes
+from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.config.differences import compare
 from diagnostics.slurm.config.names import check_names
 from diagnostics.slurm.config.slurm_conf import SlurmConf
-from diagnostics.slurm.nodes import Node, parse_nodes
-from diagnostics.slurm.replies import require
+from diagnostics.slurm.node import probes
+from diagnostics.slurm.node.gather import enter_node, is_awake, read_control
+from diagnostics.slurm.node.host import Control, Host
 from diagnostics.threads import compute
 from diagnostics.transport.commands import PATH, Command, Output, Transport
 from diagnostics.words import count, listed

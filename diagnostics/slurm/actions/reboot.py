@@ -8,9 +8,9 @@ from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.findings import Check
 from diagnostics.slurm.actions.nodes import described, node_command, read_back, target
 from diagnostics.slurm.actions.trials import check_scontrol, trial_of
-from diagnostics.slurm.nodes import Node, read_nodes
-from diagnostics.slurm.replies import require
-from diagnostics.slurm.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.nodes import Node, read_nodes
+from diagnostics.slurm.client.replies import require
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.transport.commands import Output, Transport
 
 _STAY_OUT = "nextstate=DOWN"

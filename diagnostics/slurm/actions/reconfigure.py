@@ -5,8 +5,8 @@ from functools import partial
 
 from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.slurm.actions.trials import check_scontrol, trial_of
-from diagnostics.slurm.replies import require
-from diagnostics.slurm.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.replies import require
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.transport.commands import Command, Output, Transport
 
 NAME = "slurmctld"

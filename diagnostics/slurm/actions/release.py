@@ -9,8 +9,8 @@ from diagnostics import hostlist
 from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.errors import BadInput
 from diagnostics.slurm.actions.trials import check_scontrol, trial_of
-from diagnostics.slurm.replies import require
-from diagnostics.slurm.table import columns, rows
+from diagnostics.slurm.client.replies import require
+from diagnostics.slurm.client.table import columns, rows
 from diagnostics.threads import compute
 from diagnostics.transport.commands import NUMBER, Command, Output, Transport
 from diagnostics.words import clip, count

@@ -11,8 +11,8 @@ from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check
 from diagnostics.slurm.actions.nodes import ask_node, read_back, target
 from diagnostics.slurm.actions.trials import judge, trial_of
-from diagnostics.slurm.nodes import Node, read_nodes
-from diagnostics.slurm.table import epoch
+from diagnostics.slurm.client.nodes import Node, read_nodes
+from diagnostics.slurm.client.table import epoch
 from diagnostics.transport.commands import Command, Output, Transport
 
 MOST_NODES = 500  # each is logged in to
@@ -136,7 +136,7 @@ class _Restart:
         return Verified(Result.DONE, f"{self._daemon} was restarted; Slurm shows the node as {node.state}{still_out}")
 
     async def _check(self, transport: Transport) -> Check:
-        from diagnostics.node.early import nodes_in_service  # loads all of the node diagnosis
+        from diagnostics.slurm.node.early import nodes_in_service  # loads all of the node diagnosis
 
         name = f"Action {self._id}"
         try:

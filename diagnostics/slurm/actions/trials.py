@@ -2,7 +2,7 @@
 
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check
-from diagnostics.slurm.check import check_admin
+from diagnostics.slurm.setup_check import check_admin
 from diagnostics.transport.commands import Command, Output, Transport
 from diagnostics.transport.script import fingerprint
 

@@ -4,11 +4,11 @@ import re
 
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Report
-from diagnostics.slurm.pending.history import PAST_JOBS, parse_past_jobs
-from diagnostics.slurm.pending.jobs import Job
+from diagnostics.slurm.client.history import PAST_JOBS, parse_past_jobs
+from diagnostics.slurm.client.jobs import Job
+from diagnostics.slurm.client.replies import require
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.slurm.pending.reasons import look_up
-from diagnostics.slurm.replies import require
-from diagnostics.slurm.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.transport.commands import Command, Transport
 from diagnostics.words import clip, count, listed, moment
 

@@ -2,20 +2,20 @@
 
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Report, Unread
+from diagnostics.slurm.client.jobs import ALL_JOBS, USER_JOBS, Job, parse_jobs
+from diagnostics.slurm.client.records import in_full, is_folded, read_records
+from diagnostics.slurm.client.replies import require
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.slurm.pending.absent import PRIVATE, jobs_are_hidden, not_in_queue, not_pending
 from diagnostics.slurm.pending.ancestry import with_ancestors
 from diagnostics.slurm.pending.exemptions import might_be_exempt
 from diagnostics.slurm.pending.facts import Facts, read_facts, read_more
-from diagnostics.slurm.pending.jobs import ALL_JOBS, USER_JOBS, Job, parse_jobs
 from diagnostics.slurm.pending.judge import Judge, Verdict
-from diagnostics.slurm.pending.records import in_full, is_folded, read_records
 from diagnostics.slurm.pending.rules.dependencies import conditions
 from diagnostics.slurm.pending.standing import Standing, read_holders, read_place
 from diagnostics.slurm.pending.subject import Subject, parse_subject
 from diagnostics.slurm.pending.summaries import summarise
 from diagnostics.slurm.pending.telling import job_findings, parts_of
-from diagnostics.slurm.replies import require
-from diagnostics.slurm.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 

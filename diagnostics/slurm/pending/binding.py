@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from diagnostics.slurm.pending.accounting import Accounting, Association, Cap, Caps, Qos
+from diagnostics.slurm.client.accounting import Accounting, Association, Cap, Caps, Qos
+from diagnostics.slurm.client.jobs import Request
 from diagnostics.slurm.pending.facts import FLAGS_UNREAD, Facts
-from diagnostics.slurm.pending.jobs import Request
 
 
 class Measure(Enum):

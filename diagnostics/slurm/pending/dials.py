@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from diagnostics import hostlist
-from diagnostics.slurm.pending import units
-from diagnostics.slurm.pending.jobs import Gres, Request
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.jobs import Gres, Request
 from diagnostics.slurm.pending.obstacles import Change, Dial
 from diagnostics.slurm.pending.placement import Placement, ceil_div
 from diagnostics.words import count

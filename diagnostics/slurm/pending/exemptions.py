@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 from diagnostics.findings import Outlook
+from diagnostics.slurm.client.history import has_grown, submitted_minutes
+from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.history import has_grown, submitted_minutes
-from diagnostics.slurm.pending.jobs import Job
 from diagnostics.slurm.pending.obstacles import Dial, Obstacle
 from diagnostics.slurm.pending.reasons import look_up
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import TypeVar
 
 from diagnostics.findings import Unread
-from diagnostics.slurm.pending import units
-from diagnostics.slurm.pending.accounting import (
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.accounting import (
     LIMITS,
     QOS_FLAGS,
     QOS_GRANTS,
@@ -17,11 +17,12 @@ from diagnostics.slurm.pending.accounting import (
     parse_accounting,
     parse_grants,
 )
-from diagnostics.slurm.pending.history import PAST_JOBS, PastJob, parse_past_jobs_by_id
-from diagnostics.slurm.pending.inventory import INVENTORY, PARTITION_INVENTORY, NodeGroup, node_count, parse_inventory
-from diagnostics.slurm.pending.jobs import Job, Request
-from diagnostics.slurm.pending.partitions import PARTITIONS, Partition, parse_partitions
-from diagnostics.slurm.pending.reservations import (
+from diagnostics.slurm.client.history import PAST_JOBS, PastJob, parse_past_jobs_by_id
+from diagnostics.slurm.client.inventory import INVENTORY, PARTITION_INVENTORY, NodeGroup, node_count, parse_inventory
+from diagnostics.slurm.client.jobs import Job, Request
+from diagnostics.slurm.client.partitions import PARTITIONS, Partition, parse_partitions
+from diagnostics.slurm.client.replies import require
+from diagnostics.slurm.client.reservations import (
     LICENCES,
     RESERVATIONS,
     Licence,
@@ -29,8 +30,7 @@ from diagnostics.slurm.pending.reservations import (
     parse_licences,
     parse_reservations,
 )
-from diagnostics.slurm.replies import require
-from diagnostics.slurm.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.threads import compute
 from diagnostics.transport.commands import WORD, WORDS, Call, Command, Output, Transport
 

@@ -8,8 +8,8 @@ from itertools import chain, islice
 from typing import Any
 
 from diagnostics.findings import Outlook, Step
+from diagnostics.slurm.client.jobs import Request
 from diagnostics.slurm.pending.dials import Knob, knobs
-from diagnostics.slurm.pending.jobs import Request
 from diagnostics.slurm.pending.judge import Judge, Verdict
 from diagnostics.slurm.pending.moves import account_moves, partition_moves, qos_moves
 from diagnostics.slurm.pending.obstacles import Change, Obstacle, outlook_of, worst_first

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from diagnostics.findings import Confidence, Outlook, rank
+from diagnostics.slurm.client.jobs import Job, Request
 from diagnostics.slurm.pending import exemptions
 from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.jobs import Job, Request
 from diagnostics.slurm.pending.obstacles import Obstacle, outlook_of
 from diagnostics.slurm.pending.placement import Placement
 from diagnostics.slurm.pending.reasons import look_up

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from diagnostics.slurm.pending import units
-from diagnostics.slurm.pending.accounting import Association, Cap
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.accounting import Association, Cap
+from diagnostics.slurm.client.jobs import Request
 from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.jobs import Request
 from diagnostics.slurm.pending.obstacles import Change
 from diagnostics.words import count
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from diagnostics import causes
 from diagnostics.findings import Confidence, Evidence, Outlook, Step, rank
-from diagnostics.slurm.pending.jobs import Job
+from diagnostics.slurm.client.jobs import Job
 
 
 class Dial(StrEnum):

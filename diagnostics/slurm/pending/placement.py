@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
+from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
+from diagnostics.slurm.client.jobs import Gres, Request
+from diagnostics.slurm.client.units import UNLIMITED, size
 from diagnostics.slurm.pending import features
 from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.inventory import NodeGroup, names_in, node_count, within, without
-from diagnostics.slurm.pending.jobs import Gres, Request
-from diagnostics.slurm.pending.units import UNLIMITED, size
 
 YEAR = timedelta(days=365)  # what Slurm makes of an unlimited time
 

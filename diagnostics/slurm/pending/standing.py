@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from diagnostics.findings import Evidence, Unread
-from diagnostics.slurm.pending import units
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.jobs import Job
+from diagnostics.slurm.client.table import columns, epoch, rows
 from diagnostics.slurm.pending.facts import Facts, is_word
-from diagnostics.slurm.pending.jobs import Job
 from diagnostics.slurm.pending.obstacles import Holders
-from diagnostics.slurm.table import columns, epoch, rows
 from diagnostics.threads import compute
 from diagnostics.transport.commands import WORD, WORDS, Command, Output, Transport
 from diagnostics.words import count, listed, moment

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from diagnostics.findings import Finding, Outlook, rank
-from diagnostics.slurm.pending.jobs import Job
+from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.judge import Judge, Verdict
 from diagnostics.slurm.pending.telling import finding, next_steps, parts_of, verdict_on
 from diagnostics.words import count, listed

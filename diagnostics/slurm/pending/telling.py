@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from diagnostics import causes
 from diagnostics.findings import Evidence, Finding, Outlook, Severity, Step, rank
+from diagnostics.slurm.client.jobs import Job, Request
 from diagnostics.slurm.pending.facts import Facts
 from diagnostics.slurm.pending.fixes import as_step, plans
-from diagnostics.slurm.pending.jobs import Job, Request
 from diagnostics.slurm.pending.judge import Judge, Verdict
 from diagnostics.slurm.pending.obstacles import Obstacle
 from diagnostics.slurm.pending.reasons import look_up

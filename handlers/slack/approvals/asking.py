@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element
 
 from pydantic import TypeAdapter
 
-from bot.approvals.desk import written
-from bot.approvals.people import Person
 from bot.approvals.requests import Place, Proposal
+from bot.approvals.service import written
 from bot.clusters import Cluster
+from bot.people.groups import Person
 from diagnostics.errors import BadInput, Refusal
 from diagnostics.words import clip
 from handlers.slack.conversation import Conversation
@@ -28,7 +28,7 @@ ROOM_IN_FORM = 2200
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class RequestedAction:
     """What the form carries. Only the warning is believed: all else is checked again when it comes back."""
 
     cluster: str
@@ -41,7 +41,7 @@ class Wish:
         return replace(self, warned_of=()).dump() if self.warned_of and len(value) > ROOM_IN_FORM else value
 
 
-_WISH = TypeAdapter(Wish)
+_WISH = TypeAdapter(RequestedAction)
 
 
 class Asking:
@@ -57,7 +57,7 @@ class Asking:
 
     async def _ask(self, action_id: str, conversation: Conversation, words: str) -> None:
         cluster, named, assumed = await self._routes.target(conversation, tidy(words))
-        wish = Wish(cluster.name, action_id, named or assumed)
+        wish = RequestedAction(cluster.name, action_id, named or assumed)
         if len(wish.text) > LONGEST_TEXT:
             raise BadInput("That list is too long for one request; write it like node[001-064], or ask in parts.")
         preview = asyncio.create_task(self._preview(conversation, cluster, wish))
@@ -70,13 +70,13 @@ class Asking:
         finally:
             preview.cancel()
 
-    async def _preview(self, conversation: Conversation, cluster: Cluster, wish: Wish) -> Proposal:
+    async def _preview(self, conversation: Conversation, cluster: Cluster, wish: RequestedAction) -> Proposal:
         if wish.action in cluster.actions:
             await self._place_for_card(conversation)
-        return await self._routes.desk.preview(conversation.person, cluster, wish.action, wish.text)
+        return await self._routes.approvals.preview(conversation.person, cluster, wish.action, wish.text)
 
     async def _show_form(
-        self, conversation: Conversation, cluster: Cluster, wish: Wish, preview: asyncio.Task[Proposal]
+        self, conversation: Conversation, cluster: Cluster, wish: RequestedAction, preview: asyncio.Task[Proposal]
     ) -> None:
         action = cluster.actions[wish.action]
         layout = partial(document, "approvals/form", action=action, cluster=cluster.name, text=wish.text, refusal=None)
@@ -110,10 +110,10 @@ class Asking:
         if place.channel != conversation.channel:
             await _tell(conversation, document("approvals/moved", channel=place.channel))
 
-    async def _request(self, person: Person, wish: Wish, note: str, place: Place, form_id: str) -> None:
+    async def _request(self, person: Person, wish: RequestedAction, note: str, place: Place, form_id: str) -> None:
         if not (cluster := self._clusters.get(wish.cluster)):
             raise BadInput(f"{wish.cluster} is no longer one of my clusters; ask again.")
-        await self._routes.desk.request(
+        await self._routes.approvals.request(
             person, cluster, wish.action, wish.text, note=note, place=place, form_id=form_id, warned_of=wish.warned_of
         )
 

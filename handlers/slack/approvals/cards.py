@@ -3,7 +3,7 @@
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
-from bot.approvals.requests import APPROVALS, CLOSINGS, TOPIC, Kind, Place, Request, by_ending, load
+from bot.approvals.requests import APPROVALS, CLOSINGS, TOPIC, Place, Request, RequestEvent, by_ending, load
 from bot.ledger.entries import Entry
 from bot.ledger.store import Conflict
 from handlers.slack.announcer import Announcer, dropped_if_hopeless, is_hopeless
@@ -11,7 +11,15 @@ from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed
 from templates.document import document
 
-_KINDS = (Kind.MADE, Kind.REMINDED, *APPROVALS, Kind.SENT, Kind.SKIPPED, Kind.VERIFIED, *CLOSINGS)
+_KINDS = (
+    RequestEvent.MADE,
+    RequestEvent.REMINDED,
+    *APPROVALS,
+    RequestEvent.SENT,
+    RequestEvent.SKIPPED,
+    RequestEvent.VERIFIED,
+    *CLOSINGS,
+)
 
 
 class Cards:
@@ -22,24 +30,24 @@ class Cards:
     async def _show(self, entries: list[Entry]) -> None:
         kinds = {entry.kind for entry in entries}
         request = await load(self._ledger, entries[0].topic.removeprefix(TOPIC))
-        if kinds == {Kind.SENT} and not request.in_doubt():
+        if kinds == {RequestEvent.SENT} and not request.in_doubt():
             return  # the card would look the same
         if not request.card and not request.decision:
             await self._post(request)
-        elif request.card and kinds - {Kind.MADE, Kind.REMINDED}:
+        elif request.card and kinds - {RequestEvent.MADE, RequestEvent.REMINDED}:
             await self._redraw(request, request.card)
 
         thread = [request.card.replies] if request.card else []
         incident = request.terms.incident
         elsewhere = [incident] if incident and incident not in thread else []
-        if Kind.MADE in kinds and request.card and not request.decision:
+        if RequestEvent.MADE in kinds and request.card and not request.decision:
             await self._notify(request, "pointer", elsewhere)
-        if Kind.REMINDED in kinds and not request.decision:
+        if RequestEvent.REMINDED in kinds and not request.decision:
             await self._notify(request, "reminder", thread)
-        if Kind.OVERRIDDEN in kinds:  # not in a thread, where it could go unseen
+        if RequestEvent.OVERRIDDEN in kinds:  # not in a thread, where it could go unseen
             channels = (self._settings.slack.incident_channel, request.terms.place.channel)
             await self._notify(request, "override", [Place(channel) for channel in channels if channel])
-        if kinds & set(CLOSINGS) - {Kind.WITHDRAWN}:
+        if kinds & set(CLOSINGS) - {RequestEvent.WITHDRAWN}:
             await self._notify(request, "outcome", [*thread, Place(request.made.by)])
         if kinds & set(CLOSINGS):
             await self._notify(request, "outcome for the incident", elsewhere)
@@ -56,7 +64,7 @@ class Cards:
                 raise
             text = f"The request to {request.proposal} was withdrawn, as its card could not be posted: {failure}"
             with suppress(Conflict):
-                await self._ledger.append(request.step(Kind.WITHDRAWN, text))
+                await self._ledger.append(request.step(RequestEvent.WITHDRAWN, text))
             await self._announcer.post(Place(request.made.by), document("sentence", text=text))
         else:
             await self._record(request, card)
@@ -80,7 +88,7 @@ class Cards:
 
     async def _record(self, request: Request, card: Place) -> None:
         text = f"Posted the card of the request to {request.proposal}."
-        await self._ledger.append(request.remark(Kind.SHOWN, text, nodes=(), data=card))
+        await self._ledger.append(request.remark(RequestEvent.SHOWN, text, nodes=(), data=card))
         request.card = card
 
     def _layout(self, name: str, request: Request, **values: str) -> Element:

@@ -30,13 +30,13 @@ class Pinning:
             return
         count = 0 if assumed and not _NUMBERS.search(words[0]) else _count_nodes(words)
         nodes, why = tidy(" ".join(words[:count])) if count else assumed, " ".join(words[count:])
-        await conversation.say(await self._routes.desk.pin(conversation.person, cluster, nodes, why))
+        await conversation.say(await self._routes.approvals.pin(conversation.person, cluster, nodes, why))
 
     async def _unpin(self, conversation: Conversation, text: str) -> None:
         cluster, named, assumed = await self._routes.target(conversation, tidy(text))
         if not (nodes := named or assumed):
             raise BadInput(f"Name the nodes, like {self._routes.command('drainbot')} unpin node07.")
-        await conversation.say(await self._routes.desk.unpin(conversation.person, cluster, nodes))
+        await conversation.say(await self._routes.approvals.unpin(conversation.person, cluster, nodes))
 
 
 def _count_nodes(words: list[str]) -> int:

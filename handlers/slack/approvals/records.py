@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from bot.approvals.requests import Kind, load
+from bot.approvals.requests import RequestEvent, load
 from bot.ledger.lookup import SPAN, latest, time_meant
 from bot.ledger.store import Query
 from handlers.slack.approvals.cards import request_layout
@@ -55,7 +55,7 @@ class Records:
             else:
                 nodes.append(word)
         found = await latest(self._ledger, query, " ".join(nodes), MOST_ENTRIES)
-        telling = [entry for entry in found.entries if entry.kind not in (Kind.SHOWN, Kind.REMINDED)]
+        telling = [entry for entry in found.entries if entry.kind not in (RequestEvent.SHOWN, RequestEvent.REMINDED)]
         return document("audit/entries", found=replace(found, entries=telling), in_slack=True)
 
 

@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 from itertools import count
 
-from bot.approvals.people import Person, is_group
 from bot.approvals.requests import Place
 from bot.incidents.records import Incident, load, number_meant
 from bot.incidents.responses import record_channel
 from bot.ledger.store import Query
+from bot.people.groups import Person, is_group
 from diagnostics.errors import BadInput
 from handlers.slack.conversation import Conversation
 from handlers.slack.incidents.drawing import incident_layout, permalink

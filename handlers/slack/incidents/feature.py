@@ -12,7 +12,7 @@ from bot.ledger.sharing import lead
 from handlers.slack.announcer import Announcer
 from handlers.slack.incidents.bulletins import Bulletins
 from handlers.slack.incidents.channels import Channels
-from handlers.slack.incidents.paperwork import Paperwork
+from handlers.slack.incidents.reports import Reports
 from handlers.slack.incidents.responding import Responding
 from handlers.slack.incidents.threads import Threads
 from handlers.slack.routes import Routes
@@ -29,7 +29,7 @@ def add_incidents(routes: Routes, announcer: Announcer) -> None:
 
     Responding(routes)
     Channels(routes)
-    Paperwork(routes)
+    Reports(routes)
     watched = [cluster for cluster in routes.services.clusters.values() if cluster.site.watch_seconds]
     for cluster in watched:
         alone(f"watcher/{cluster.name}", partial(watch, cluster))

@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from bot.approvals.people import NotAllowed, Person, is_among
 from bot.incidents import responses
 from bot.incidents.places import incident_at
 from bot.incidents.records import Incident, number_meant
 from bot.incidents.standing import standing
 from bot.ledger.connection import LedgerUnavailable
+from bot.people.groups import NotAllowed, Person, is_among
 from diagnostics.errors import BadInput
 from diagnostics.hostlist import fold
 from handlers.slack.conversation import Conversation
@@ -125,7 +125,7 @@ async def responder(routes: Routes, conversation: Conversation, wish: str) -> Pe
     """The person, if they may silence an alarm: whoever may request a change, or is on call."""
     settings, person = routes.services.settings, conversation.person
     allowed = (*settings.approvals.requesters, *settings.approvals.approvers, *settings.incidents.on_call)
-    async with routes.desk.refusals(person, wish):
+    async with routes.approvals.refusals(person, wish):
         if settings.approvals.requesters and not await is_among(person, allowed, routes.workspace.members):
             raise NotAllowed(f"Only those who are on call or may request changes can {wish}; ask one of them.")
     return await _named(conversation)

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
-from bot.approvals.desk import Desk
 from bot.approvals.executor import Executor
-from bot.approvals.people import Person
 from bot.approvals.requests import Place, load
+from bot.approvals.service import ApprovalService
 from bot.approvals.settings import ApprovalSettings
+from bot.incidents.places import thread_for
 from bot.ledger.store import Query
+from bot.people.groups import Person
 from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Evidence, Finding, Report, Resume
@@ -89,18 +91,18 @@ class Rig:
 
     def configure(self, **settings):
         settings = ApprovalSettings(**{"approvers": (KIM.id, "S0ONCALL")} | settings)
-        self.desk = Desk(self.ledger, settings, self._members)
+        self.approvals = ApprovalService(self.ledger, settings, self._members, partial(thread_for, self.ledger))
 
     def wait(self, **span):
         self.time += timedelta(**span)
 
     async def ask(self, nodes="n1", by=ALICE, action="wake", **fields):
         fields = {"note": "mended", "place": Place("C1"), "form_id": f"V{next(self._forms)}"} | fields
-        return await self.desk.request(by, self.cluster, action, nodes, **fields)
+        return await self.approvals.request(by, self.cluster, action, nodes, **fields)
 
     async def approved(self, nodes="n1"):
         request = await self.ask(nodes)
-        await self.desk.approve(KIM, request.id)
+        await self.approvals.approve(KIM, request.id)
         return request
 
     async def carry_out(self, request):

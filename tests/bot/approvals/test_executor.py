@@ -88,7 +88,7 @@ async def test_a_pin_counts_up_to_the_last_instant(rig):
 
     async def pin_first(draft):
         if draft.kind == "action.attempted" and draft.nodes == ("n1",):
-            await rig.desk.pin(BOB, rig.cluster, "n1", "wait")
+            await rig.approvals.pin(BOB, rig.cluster, "n1", "wait")
         return await append(draft)
 
     rig.ledger.append = pin_first

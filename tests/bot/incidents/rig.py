@@ -4,11 +4,11 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from bot.approvals.people import Person
 from bot.incidents.records import INCIDENTS, load_many
 from bot.incidents.settings import IncidentSettings
 from bot.incidents.watcher import Watcher
 from bot.ledger.store import Query
+from bot.people.groups import Person
 from diagnostics.causes import cause
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread

@@ -6,7 +6,7 @@ import pytest
 
 from bot.incidents import responses
 from bot.incidents.probes import MOST_PROBED
-from bot.incidents.records import SEVERAL, Kind, Origin
+from bot.incidents.records import SEVERAL, IncidentEvent, Origin
 from bot.incidents.standing import standing
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Severity
@@ -104,10 +104,10 @@ async def test_without_node_access_only_a_whole_quiet_period_is_proof(rig):
         await rig.poll()
         rig.system.hide("n1")
         await rig.poll(2, seconds=100)
-    assert await rig.texts(Kind.RESOLVED) == []
+    assert await rig.texts(IncidentEvent.RESOLVED) == []
     rig.restart()  # the time before it was not watched
     await rig.poll(3, seconds=100)
-    assert await rig.texts(Kind.RESOLVED) == []
+    assert await rig.texts(IncidentEvent.RESOLVED) == []
     await rig.poll(1, seconds=100)
     [incident] = await rig.incidents()
     assert incident.resolution == "n1: in service for 5 min without a lapse."
@@ -192,7 +192,7 @@ async def test_an_incident_that_grows_much_calls_again(rig):
         rig.system.fail(nodes)
         await rig.poll(2, minutes=3)
         assert await rig.calls() == calls
-    assert await rig.texts(Kind.PAGED) == ["Worse, with 9 nodes out. n[1-9]: munged is not running."]
+    assert await rig.texts(IncidentEvent.PAGED) == ["Worse, with 9 nodes out. n[1-9]: munged is not running."]
 
 
 async def test_a_mute_and_a_snooze_hold_a_call_back_until_they_end(rig):

@@ -8,7 +8,7 @@ import pytest
 from bot.clusters import Cluster
 from bot.incidents.board import read_board, store_board
 from bot.incidents.gauges import last_polls, out_by_cause
-from bot.incidents.records import Kind, Origin, load
+from bot.incidents.records import IncidentEvent, Origin, load
 from bot.incidents.standing import standing
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Conflict, Query
@@ -31,7 +31,7 @@ async def test_the_first_start_sums_up_what_is_out_in_one_quiet_incident(ledger)
     [incident] = await rig.incidents()
     assert (incident.origin, incident.nodes) == (Origin.INHERITED, ("n1", "n2", "n3", "n9"))
     assert await rig.calls() == 0
-    assert len(await rig.texts(Kind.DIAGNOSED)) == 1
+    assert len(await rig.texts(IncidentEvent.DIAGNOSED)) == 1
 
 
 async def test_a_poll_that_finds_nothing_new_leaves_only_its_time(rig):
@@ -51,7 +51,7 @@ async def test_a_resume_in_a_shell_is_recorded_with_the_reason_that_it_erased(ri
     await rig.poll()
     rig.system.mend("n1")
     await rig.poll(1)
-    [entry] = await rig.ledger.entries(Query(node="n1", kinds=(Kind.RESUMED,)))
+    [entry] = await rig.ledger.entries(Query(node="n1", kinds=(IncidentEvent.RESUMED,)))
     assert f'That erased: drained, "{HARD_REASON}" by kim' in entry.text
     assert await remembered(rig.ledger, "hpc1", ["n1"]) == []
 
@@ -61,7 +61,7 @@ async def test_a_futile_resume_of_a_persons_drain_is_recorded_and_becomes_an_ala
     await rig.poll()
     rig.system.fail("n1")
     await rig.poll()
-    [text] = await rig.texts(Kind.RESUMED)
+    [text] = await rig.texts(IncidentEvent.RESUMED)
     assert 'now idle*. That erased: drained, "PSU swap"' in text
     drain, fault = await rig.incidents()
     assert (drain.resolution, fault.cause, await rig.calls()) == ("n1: now in another incident.", MUNGE, 1)
@@ -74,7 +74,7 @@ async def test_an_overwritten_reason_is_kept_and_wakes_nobody(rig):
     await rig.poll()
     rig.system.show("n1", "inval*", "Low RealMemory : Not responding", "slurm", "node.low-memory")
     await rig.poll()
-    [text] = await rig.texts(Kind.OVERWRITTEN)
+    [text] = await rig.texts(IncidentEvent.OVERWRITTEN)
     assert 'It was drained, "PSU swap" by kim; now it is inval, "Low RealMemory"' in text
     assert (await remembered(rig.ledger, "hpc1", ["n1"]))[0].reason == "PSU swap"
     assert (len(await rig.incidents()), await rig.calls()) == (1, 0)
@@ -84,7 +84,7 @@ async def test_a_reason_that_is_set_again_is_recorded_but_not_every_time(rig):
     for _ in range(8):
         rig.system.drain("n1")
         await rig.poll(1, minutes=1)
-    [text] = await rig.texts(Kind.CHANGED)
+    [text] = await rig.texts(IncidentEvent.CHANGED)
     assert "perhaps after a resume that did not hold" in text
 
 
@@ -101,10 +101,10 @@ async def test_what_happened_while_the_bot_was_off_is_recorded_once(rig):
     for step in (5 * hour, timedelta(seconds=1)):
         rig.restart()
         await rig.poll(1, seconds=step.total_seconds())
-    [missed] = await rig.texts(Kind.MISSED)
+    [missed] = await rig.texts(IncidentEvent.MISSED)
     assert missed.startswith("n2 was out from")
     assert '"fan" by kim' in missed
-    [resumed] = await rig.ledger.entries(Query(kinds=(Kind.RESUMED,)))
+    [resumed] = await rig.ledger.entries(Query(kinds=(IncidentEvent.RESUMED,)))
     assert resumed.data["back_at"] == ended.isoformat().replace("+00:00", "Z")
 
 
@@ -112,7 +112,7 @@ async def test_a_drain_between_two_polls_is_found_in_the_schedulers_records(rig)
     start, end = (rig.time + timedelta(seconds=seconds) for seconds in (5, 9))
     rig.system.events = [PastReason(node="n1", state="DRAIN", reason="oops", reason_by="lee", start=start, end=end)]
     await rig.poll(4, minutes=3)
-    assert len(await rig.texts(Kind.MISSED)) == 1
+    assert len(await rig.texts(IncidentEvent.MISSED)) == 1
 
 
 async def test_a_cluster_that_cannot_be_seen_is_said_once_and_its_nodes_are_left_as_they_were(rig):
@@ -139,12 +139,12 @@ async def test_a_watcher_that_dies_between_seeing_and_judging_loses_nothing(rig)
     rig.restart()
     await rig.poll()
     [incident] = await rig.incidents()
-    assert (incident.cause, len(incident.nodes), len(await rig.texts(Kind.OUT))) == (MUNGE, 3, 1)
+    assert (incident.cause, len(incident.nodes), len(await rig.texts(IncidentEvent.OUT))) == (MUNGE, 3, 1)
 
 
 async def test_a_watcher_that_overran_its_lease_cannot_write(rig):
     late = await read_board(rig.ledger, "hpc1", ())
-    late.board.tell(Kind.OUT, "stale")
+    late.board.tell(IncidentEvent.OUT, "stale")
     rig.system.fail("n1")
     await rig.poll(1)
     with pytest.raises(Conflict):
@@ -174,7 +174,7 @@ async def test_a_node_that_leaves_the_schedulers_list_is_not_said_to_be_back(rig
     await rig.poll(1, days=1)
     rows = (await standing(rig.ledger, await load(rig.ledger, fault.number))).rows
     assert [(row.status, row.nodes) for row in rows] == [("out", ("n1",)), ("retired", ("n2",))]
-    assert await rig.texts(Kind.RESUMED, Kind.BACK) == []
+    assert await rig.texts(IncidentEvent.RESUMED, IncidentEvent.BACK) == []
     assert rig.system.probed[-1] == ["n1"]
 
 

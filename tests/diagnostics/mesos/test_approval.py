@@ -1,4 +1,4 @@
-"""A Mesos agent goes through the same desk, executor and ledger as a Slurm node."""
+"""A Mesos agent goes through the same approvals, executor and ledger as a Slurm node."""
 
 import pytest
 
@@ -22,7 +22,7 @@ async def rig(local, ledger):  # noqa: F811
 
 async def approved(rig):
     request = await rig.ask("agent04", action="reactivate")
-    await rig.desk.approve(KIM, request.id)
+    await rig.approvals.approve(KIM, request.id)
     return request
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from diagnostics.parallelcluster.head import read_head
 from diagnostics.parallelcluster.version import Version
-from diagnostics.slurm.nodes import Node
+from diagnostics.slurm.client.nodes import Node
 from diagnostics.transport.commands import Output
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)

@@ -7,7 +7,7 @@ import pytest
 from diagnostics.errors import BadInput
 from diagnostics.paste import reading
 from diagnostics.paste.answer import MAX_BYTES, explain
-from diagnostics.paste.scan import scan
+from diagnostics.signatures.scan import scan
 from tests.diagnostics.paste.cases import causes, report, top
 
 ZERO_BYTES = "error: slurm_receive_msg [10.0.0.2:41234]: Zero Bytes were transmitted or received\n"

@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 
-from diagnostics.paste.signatures import built_in
+from diagnostics.signatures.signatures import built_in
 from tests.diagnostics.paste.cases import PASTES, causes
 
 TEXTS = [*(paste["text"] for paste in PASTES), *(signature.example for signature in built_in().signatures)]

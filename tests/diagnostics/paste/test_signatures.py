@@ -4,10 +4,10 @@ import pytest
 
 from deploy.docs.causes import page
 from diagnostics.causes import catalogue, holes
-from diagnostics.paste.patterns import compiled
-from diagnostics.paste.signatures import built_in
-from diagnostics.paste.tally import Tally
-from diagnostics.paste.verdict import RANKING
+from diagnostics.signatures.patterns import compiled
+from diagnostics.signatures.signatures import built_in
+from diagnostics.signatures.tally import Tally
+from diagnostics.signatures.verdict import RANKING
 from diagnostics.slurm.pending.reasons import look_up
 from tests.diagnostics.paste.cases import CAUSE_IDS, PASTES, causes, top
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from diagnostics.errors import BadInput
-from diagnostics.paste.site import load
+from diagnostics.signatures.site import load
 from tests.diagnostics.paste.cases import causes, report, top
 
 MANUAL = Path(__file__).parents[3] / "docs/explain.md"

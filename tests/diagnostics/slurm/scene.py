@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from diagnostics.errors import BadInput
-from diagnostics.slurm.nodes import read_nodes
+from diagnostics.slurm.client.nodes import read_nodes
 from diagnostics.slurm.system import Slurm
 
 REASON = '디스크 교체 "bay 3" | a=b it\'s State=IDLE [eve@1]\n   State=IDLE\nNodeName=node08 x\nReason=none'

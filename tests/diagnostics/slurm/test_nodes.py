@@ -1,9 +1,9 @@
 import pytest
 
 from deploy.sandbox.cluster import VERSIONS
+from diagnostics.slurm.client.nodes import Node
+from diagnostics.slurm.client.table import epoch
 from diagnostics.slurm.node_reasons import recognise
-from diagnostics.slurm.nodes import Node
-from diagnostics.slurm.table import epoch
 from diagnostics.transport.replay import Replay
 from tests.diagnostics.slurm.scene import check_scene, recording_of
 

@@ -14,7 +14,7 @@ from bot.settings import Settings
 from deploy.sandbox.slack import LocalSlack
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Output, source_of
-from handlers.slack.app import Doors
+from handlers.slack.app import Listeners
 from handlers.slack.features import build_routes
 from handlers.slack.manifest import manifest
 from handlers.slack.reception import Reception
@@ -69,7 +69,7 @@ async def bot_on(ledger, controllers, sites=None, loops=False, **settings):
             async with open_workspace() as workspace:
                 routes = build_routes(Services(settings, clusters, ledger), workspace)
                 reception = Reception(routes)
-                socket = AsyncSocketModeHandler(Doors(routes, reception).app(None), slack.env["SLACK_APP_TOKEN"])
+                socket = AsyncSocketModeHandler(Listeners(routes, reception).app(None), slack.env["SLACK_APP_TOKEN"])
                 await socket.connect_async()
                 running = [asyncio.create_task(loop()) for loop in routes.loops if loops]
                 try:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from bot.incidents.places import PLACES
-from bot.incidents.records import Kind
+from bot.incidents.records import IncidentEvent
 from bot.ledger import keys
 from deploy.sandbox.bot import DRAINBOT
 from deploy.sandbox.slack.workspace import BOT
@@ -166,7 +166,7 @@ async def test_a_card_goes_where_approvers_can_see_it_or_the_requester_hears_why
 
 async def test_a_card_is_seen_both_where_it_was_asked_and_in_its_incident(site):
     await site.start(slack_settings=f'incident_channel = "{site.slack.ops.id}"', cluster_settings="watch_seconds = 1")
-    await site.until_recorded(Kind.STARTED)
+    await site.until_recorded(IncidentEvent.STARTED)
     await site.drain("node03", "Kill task failed")
     incident = await site.message("node03", top_level=True, public=True)
     await site.until(lambda: site.redis.client.hlen(keys.table(PLACES)))

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from bot.incidents.records import Kind
+from bot.incidents.records import IncidentEvent
 
 pytestmark = pytest.mark.long
 
@@ -23,9 +23,9 @@ async def test_unrelated_faults_get_a_thread_each_and_ten_flaps_no_other(scene):
     flapping = await scene.message("node03: The epilog failed", top_level=True)
     for flap in range(1, 11):
         await scene.shell("scontrol update NodeName=node03 State=RESUME")
-        await scene.recorded("node03", Kind.RESUMED, times=flap)
+        await scene.recorded("node03", IncidentEvent.RESUMED, times=flap)
         await asyncio.to_thread(cluster.sbatch, "-w node03 -t 1", script="true")
-        await scene.recorded("node03", Kind.OUT, Kind.CHANGED, times=flap + 1)
+        await scene.recorded("node03", IncidentEvent.OUT, IncidentEvent.CHANGED, times=flap + 1)
         await asyncio.to_thread(cluster.wait_for, "ctl", "sinfo -h -n node03 -o %E | grep Epilog")
     await scene.shows(flapping, "node03 drained")
     key = await scene.message("node01: MUNGE keys differ", top_level=True)

@@ -1,6 +1,6 @@
 """One night, from the fault to the paperwork."""
 
-from bot.incidents.records import Kind
+from bot.incidents.records import IncidentEvent
 from bot.ledger.store import Query
 from bot.ledger.verify import verify
 
@@ -22,15 +22,15 @@ async def test_three_nodes_lose_munged_and_the_replica_that_saw_it_dies(scene, s
     await scene.shell("scontrol update NodeName=node04 State=DRAIN Reason='PSU swap | OPS-42'")
     drain = await scene.message("PSU swap | OPS-42", top_level=True)
     await scene.shell("scontrol update NodeName=node04 State=RESUME")
-    [resumed] = await scene.recorded("node04", Kind.RESUMED)
+    [resumed] = await scene.recorded("node04", IncidentEvent.RESUMED)
     assert 'That erased: drained, "PSU swap | OPS-42" by root' in resumed.text
     await scene.shows(drain, "Resolved")
 
     if goes_down:
         await scene.shows(incident, "node[01-03] down*")
     else:  # they look healthy, fall silent and look healthy again
-        await scene.recorded("node01", Kind.BACK, times=2)
-    assert await scene.ledger.entries(Query(node="node01", kinds=(Kind.RESOLVED,))) == []
+        await scene.recorded("node01", IncidentEvent.BACK, times=2)
+    assert await scene.ledger.entries(Query(node="node01", kinds=(IncidentEvent.RESOLVED,))) == []
 
     await scene.shell("systemctl start munge", *NODES)
     await slack.kim.mention("note A config push stopped munged; I started it again.", thread=incident)

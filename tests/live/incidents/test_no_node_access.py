@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from bot.incidents.records import Kind
+from bot.incidents.records import IncidentEvent
 from bot.ledger.store import Query
 
 pytestmark = pytest.mark.long
@@ -22,15 +22,15 @@ async def test_only_a_quiet_slurmd_timeout_resolves_and_accounting_fills_the_gap
     ended = "sacctmgr -nP show event nodes=node02 format=TimeEnd,Reason | grep '^[0-9].*while you'"
     await asyncio.to_thread(scene.cluster.wait_for, "ctl", ended)
     await scene.add_replica()
-    [missed] = await scene.recorded("node02", Kind.MISSED)
+    [missed] = await scene.recorded("node02", IncidentEvent.MISSED)
     assert '"while you were out" by root' in missed.text
 
     if slurm_version == "26.05":
-        backs = await scene.ledger.entries(Query(node="node01", kinds=(Kind.BACK,)))
-        await scene.recorded("node01", Kind.BACK, times=len(backs) + 2)
+        backs = await scene.ledger.entries(Query(node="node01", kinds=(IncidentEvent.BACK,)))
+        await scene.recorded("node01", IncidentEvent.BACK, times=len(backs) + 2)
     else:
         await scene.shows(incident, "down*")
-    assert await scene.ledger.entries(Query(kinds=(Kind.RESOLVED,))) == []
+    assert await scene.ledger.entries(Query(kinds=(IncidentEvent.RESOLVED,))) == []
     await scene.shell("systemctl start munge", "node01")
     await scene.shell("scontrol update NodeName=node01 State=RESUME || true")  # refused unless it went down
     await scene.shows(incident, "in service for 30 s without a lapse")

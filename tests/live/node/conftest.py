@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from diagnostics.node.answer import why_node
+from diagnostics.slurm.node.answer import why_node
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.replay import Recorder
-from tests.diagnostics.node.scenes import RECORDINGS
+from tests.diagnostics.slurm.node.scenes import RECORDINGS
 
 
 class FewAtOnce:

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from diagnostics.node.answer import why_node
-from diagnostics.node.check import check_nodes
-from diagnostics.node.early import early_warnings
-from diagnostics.node.events import past_reasons
+from diagnostics.slurm.client.events import past_reasons
+from diagnostics.slurm.node.answer import why_node
+from diagnostics.slurm.node.early import early_warnings
+from diagnostics.slurm.node.setup_check import check_nodes
 from tests.live.node.staging import broken, drained, wait_for_state
 
 

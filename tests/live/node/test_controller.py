@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnostics.node.scenes import CONTROLLER_FAULTS
+from tests.diagnostics.slurm.node.scenes import CONTROLLER_FAULTS
 from tests.live.node.staging import broken, run_as_printed
 
 pytestmark = pytest.mark.long  # each of Slurm's clients takes 9 s to give up on a controller

@@ -6,7 +6,7 @@ import pytest
 
 from deploy.sandbox.cluster import Cluster
 from diagnostics import hostlist
-from tests.diagnostics.node.scenes import WAVES, about, staged, wrong_once_mended, wrong_while_broken
+from tests.diagnostics.slurm.node.scenes import WAVES, about, staged, wrong_once_mended, wrong_while_broken
 from tests.live.node.staging import run_as_printed, side_by_side, wait_for_state
 
 RESTART_THE_CONTROLLER = {"low-memory", "low-cpus"}

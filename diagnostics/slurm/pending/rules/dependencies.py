@@ -9,9 +9,9 @@ from datetime import timedelta
 from itertools import product
 
 from diagnostics.findings import Outlook, rank
-from diagnostics.slurm.pending import units
-from diagnostics.slurm.pending.history import PastJob
-from diagnostics.slurm.pending.jobs import Job
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.history import PastJob
+from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.obstacles import Change, Obstacle, worst_first
 from diagnostics.words import clip, moment
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from diagnostics.findings import Outlook
-from diagnostics.slurm.pending import units
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.reservations import Reservation
 from diagnostics.slurm.pending.obstacles import Dial, Holders, Obstacle
 from diagnostics.slurm.pending.placement import Placement
-from diagnostics.slurm.pending.reservations import Reservation
 from diagnostics.slurm.pending.rules.reserved import is_endless
 from diagnostics.words import listed, moment
 

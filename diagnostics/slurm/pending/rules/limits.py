@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from diagnostics.findings import Confidence, Evidence, Outlook, Step
-from diagnostics.slurm.pending import units
-from diagnostics.slurm.pending.accounting import Accounting, Association, Qos
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.accounting import Accounting, Association, Qos
+from diagnostics.slurm.client.inventory import node_count
 from diagnostics.slurm.pending.binding import Kind, Limit, Measure, binding_limits
 from diagnostics.slurm.pending.dials import exact_nodes
-from diagnostics.slurm.pending.inventory import node_count
 from diagnostics.slurm.pending.obstacles import Dial, Holders, Obstacle
 from diagnostics.slurm.pending.placement import Placement
 

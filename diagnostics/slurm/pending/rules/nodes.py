@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from diagnostics import hostlist
 from diagnostics.findings import Evidence, Outlook
-from diagnostics.slurm.pending import units
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.inventory import NodeGroup, node_count, within
 from diagnostics.slurm.pending.dials import exact_nodes
-from diagnostics.slurm.pending.inventory import NodeGroup, node_count, within
 from diagnostics.slurm.pending.obstacles import Change, Dial, Obstacle
 from diagnostics.slurm.pending.placement import Placement, least_per_node
 from diagnostics.slurm.pending.rules.reserved import others_reservations, own_reservation

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from diagnostics.findings import Confidence, Outlook
-from diagnostics.slurm.pending import units
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.partitions import AccessList, Partition
 from diagnostics.slurm.pending.facts import ACCOUNTS_UNREAD, FLAGS_UNREAD
 from diagnostics.slurm.pending.obstacles import Change, Dial, Obstacle
-from diagnostics.slurm.pending.partitions import AccessList, Partition
 from diagnostics.slurm.pending.placement import Placement
 from diagnostics.words import count, listed
 

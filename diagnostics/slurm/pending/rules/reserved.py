@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from diagnostics.findings import Confidence, Outlook
-from diagnostics.slurm.pending import units
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
+from diagnostics.slurm.client.reservations import Reservation
 from diagnostics.slurm.pending.dials import time_limit
 from diagnostics.slurm.pending.facts import ACCOUNTS_UNREAD
-from diagnostics.slurm.pending.inventory import NodeGroup, names_in, node_count, within, without
 from diagnostics.slurm.pending.obstacles import Change, Dial, Obstacle
 from diagnostics.slurm.pending.placement import YEAR, Placement
-from diagnostics.slurm.pending.reservations import Reservation
 from diagnostics.words import clip, count, moment
 
 LEAVE_RESERVATION = Change("take it out of the reservation", {"ReservationName": ""}, {"reservation": ""})

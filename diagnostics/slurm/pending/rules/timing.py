@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from diagnostics.findings import Outlook
-from diagnostics.slurm.pending import units
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.dials import time_limit
 from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.jobs import Job
 from diagnostics.slurm.pending.obstacles import Change, Obstacle
 from diagnostics.slurm.pending.reasons import look_up
 from diagnostics.slurm.pending.rules.reserved import LEAVE_RESERVATION

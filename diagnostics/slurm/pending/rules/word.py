@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from diagnostics.findings import Confidence, Outlook
+from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.facts import HIDDEN_LIMITS, HIDDEN_RESERVATIONS
-from diagnostics.slurm.pending.jobs import Job
 from diagnostics.slurm.pending.obstacles import Obstacle
 from diagnostics.slurm.pending.placement import Placement
 from diagnostics.slurm.pending.reasons import Reason, look_up

@@ -6,15 +6,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from diagnostics.findings import Unread
-from diagnostics.slurm.pending import features, judge, units
-from diagnostics.slurm.pending.accounting import Accounting, Association, Cap, Qos
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.accounting import Accounting, Association, Cap, Qos
+from diagnostics.slurm.client.history import submitted_minutes
+from diagnostics.slurm.client.inventory import NodeGroup
+from diagnostics.slurm.client.jobs import Gres, Job, Request
+from diagnostics.slurm.client.partitions import AccessList, Partition
+from diagnostics.slurm.client.reservations import Reservation
+from diagnostics.slurm.pending import features, judge
 from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.history import submitted_minutes
-from diagnostics.slurm.pending.inventory import NodeGroup
-from diagnostics.slurm.pending.jobs import Gres, Job, Request
 from diagnostics.slurm.pending.judge import Judge
-from diagnostics.slurm.pending.partitions import AccessList, Partition
-from diagnostics.slurm.pending.reservations import Reservation
 from diagnostics.slurm.pending.standing import Standing
 from diagnostics.slurm.pending.summaries import summarise
 from diagnostics.slurm.pending.telling import job_findings, parts_of

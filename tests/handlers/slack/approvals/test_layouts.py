@@ -36,7 +36,7 @@ async def test_a_card_says_loudly_that_it_will_fail_and_then_what_happened(rig):
     assert text_of(card).splitlines()[1] == "⛔ THIS WILL FAIL on n2: the fault is still there."
     assert list(buttons_of(card)) == ["Approve anyway…", "Deny", "Withdraw", "Details"]
 
-    await rig.desk.approve(KIM, request.id, "the probe is wrong")
+    await rig.approvals.approve(KIM, request.id, "the probe is wrong")
     assert (await card_of(rig, request))["text"] == "⏳ Approved, under way: wake n[1-2]"
     rig.scheduler.change("n1", reason="another")
     await rig.carry_out(request)

@@ -10,7 +10,7 @@ from bot.settings import Settings
 from deploy.sandbox.slack import LocalSlack
 from diagnostics.slurm.site import SlurmSite
 from handlers.slack import announcer, workspace
-from handlers.slack.app import Doors
+from handlers.slack.app import Listeners
 from handlers.slack.features import build_routes
 from handlers.slack.manifest import manifest
 from handlers.slack.reception import Reception
@@ -39,7 +39,7 @@ async def slack(rig, monkeypatch):  # noqa: F811
         async with workspace.open_workspace() as opened:
             routes = build_routes(Services(Settings(**SETTINGS), Clusters(rig.cluster), rig.ledger), opened)
             reception = Reception(routes)
-            socket = AsyncSocketModeHandler(Doors(routes, reception).app(None), slack.env["SLACK_APP_TOKEN"])
+            socket = AsyncSocketModeHandler(Listeners(routes, reception).app(None), slack.env["SLACK_APP_TOKEN"])
             await socket.connect_async()
             try:
                 async with running(*(loop() for loop in routes.loops)):

@@ -4,7 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from bot.incidents.handover import call_if_due
-from bot.incidents.records import Kind
+from bot.incidents.records import IncidentEvent
 from bot.incidents.settings import IncidentSettings
 from bot.incidents.warnings import sweep
 from tests.bot.incidents.rig import SLURMD, finding
@@ -74,7 +74,7 @@ async def test_a_number_after_snooze_in_a_thread_silences_no_other_incident(rig,
     await slack.message("kim is on it", thread=incident)
     await slack.kim.command("/drainbot snooze 2")
     await slack.message("Incident 2: kim snoozed this", only_for=slack.kim)
-    assert len(await rig.texts(Kind.SNOOZED)) == 1
+    assert len(await rig.texts(IncidentEvent.SNOOZED)) == 1
 
 
 @pytest.mark.long
@@ -150,4 +150,4 @@ async def test_bad_input_is_refused_in_a_sentence(rig, slack):
     ):
         await slack.kim.command(f"/drainbot {words}")
         await slack.message(answer, only_for=slack.kim)
-    assert await rig.texts(Kind.MUTED, Kind.NOTED) == []
+    assert await rig.texts(IncidentEvent.MUTED, IncidentEvent.NOTED) == []

@@ -1,0 +1,80 @@
+"""The reasons that nodes have carried, from accounting. Slurm itself shows only the last."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from diagnostics.errors import CannotAnswer
+from diagnostics.slurm.client.nodes import HOSTLIST, Node
+from diagnostics.slurm.client.table import epoch
+from diagnostics.system import PastReason
+from diagnostics.transport.commands import Command, Output, Transport
+
+_SHOW = "sacctmgr -nP show event event=node format=NodeName,TimeStart,TimeEnd,State,User,Reason"
+NODE_EVENTS = Command(
+    "node.events-of",
+    f'{_SHOW} nodes="$nodes" start=now-365days',
+    {"nodes": HOSTLIST},
+    label="sacctmgr show event",
+    seconds=15,
+    max_bytes=20_000_000,
+)
+EVENTS_SINCE = Command(
+    "node.events-since",
+    f'{_SHOW} start="$start"',
+    {"start": "[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"},
+    label="sacctmgr show event",
+    max_bytes=50_000_000,
+)
+
+# A reason may hold the separator and newlines, so it runs up to the next line that looks like a record.
+_RECORD = re.compile(r"^([\w.-]+)\|(\d+)\|(\w+)\|([^|\n]*)\|([^|(\n]*)[^|\n]*\|", re.MULTILINE)
+_NO_ACCOUNTING = re.compile(
+    r"accounting storage is disabled|not running a supported accounting|sacctmgr: (command )?not"
+)
+
+
+async def past_reasons(transport: Transport, since: datetime) -> list[PastReason]:
+    """Outages that began or ended after `since`. A site without accounting has none."""
+    [output] = await transport.run([EVENTS_SINCE(start=f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}")])
+    if not output.ok and not has_no_accounting(output):
+        raise CannotAnswer(f"{output.source} failed ({output.why}); check slurmdbd.")
+    return [past for past in parse_events(output) if (past.end or past.start) >= since]
+
+
+def has_no_accounting(output: Output) -> bool:
+    return bool(_NO_ACCOUNTING.search(output.stderr))
+
+
+def parse_events(output: Output) -> list[PastReason]:
+    parts = _RECORD.split(output.stdout if output.ok else "")[1:]
+    events = [
+        PastReason(node=node, state=state, reason=reason.strip(), reason_by=by or None, start=began, end=epoch(end))
+        for node, start, end, state, by, reason in zip(*(parts[field::6] for field in range(6)), strict=True)
+        if (began := epoch(start))
+    ]
+    return sorted(events, key=lambda event: event.start)
+
+
+def since_in_service(
+    node: Node, events: Sequence[PastReason], remembered: Sequence[PastReason]
+) -> tuple[PastReason, ...]:
+    """The node's reasons in its present outage, the latest first and each once."""
+    if not node.taken_out or not node.read_at:
+        return ()
+    since = node.since or node.read_at
+    found = [PastReason(node=node.name, state=node.state, reason=node.reason, reason_by=node.reason_by, start=since)]
+    # Accounting ends one event in the second that the next begins. A gap is time in service.
+    for event in reversed(events):
+        if event.end and event.end < since:
+            break
+        found.append(event)
+        since = min(since, event.start)
+    found[1:] = sorted([*found[1:], *remembered], key=lambda past: past.start, reverse=True)
+    first: dict[str, PastReason] = {}
+    for past in found:
+        text = " ".join(past.reason.removesuffix(" : Not responding").split())
+        # A restart or a reconfigure signs a reason anew, as slurm or root. Its author is whoever came first.
+        first[text] = replace(first.get(text, past), reason_by=past.reason_by or first.get(text, past).reason_by)
+    return tuple(past for text, past in first.items() if text)

@@ -1,0 +1,116 @@
+"""Reads the nodes of each partition, in groups that are alike: a row for each node takes sinfo seconds."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from diagnostics import hostlist
+from diagnostics.errors import BadInput
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.table import columns, optional, rows
+from diagnostics.transport.commands import WORDS, Command, Output
+
+_FIELDS = (
+    *("PartitionName", "Nodes", "NodeList", "CPUs", "Sockets", "Cores", "Memory", "Disk", "Gres", "Features"),
+    *("StateComplete", "Reason"),
+)
+_SINFO = f"sinfo --noheader --exact --noconvert {columns(_FIELDS)}"
+INVENTORY = Command("slurm.inventory", f"{_SINFO} --all", label="sinfo", max_bytes=20_000_000)
+PARTITION_INVENTORY = Command(
+    "slurm.partition-inventory",
+    f'{_SINFO} -p "$partitions"',
+    {"partitions": WORDS},
+    label="sinfo",
+    max_bytes=20_000_000,
+)
+
+_OUT = frozenset({"down", "drain", "fail", "error", "future", "invalid_reg"})
+_REBOOTING = frozenset({"reboot_requested", "reboot_issued"})
+_ASLEEP = frozenset({"powered_down", "powering_down", "powering_up"})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeGroup:
+    hosts: str
+    count: int
+    cpus: int
+    threads: int = 1  # CPUs to a core, which is 1 where a site counts cores as CPUs
+    memory_mb: int
+    tmp_disk_mb: int = 0
+    gres: dict[str, int] = field(default_factory=dict)  # under both gpu and gpu:a100
+    features: frozenset[str] = frozenset()
+    state: str = "idle"
+    reason: str = ""
+    subset: frozenset[str] | None = None  # of `hosts`, once the group has been narrowed
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_in(self.hosts) if self.subset is None else self.subset
+
+    @property
+    def out(self) -> bool:
+        """Out of service until somebody acts. A node that reboots or is powered down comes back by itself."""
+        words = set(self.state.split("+"))
+        if words & _REBOOTING and "invalid_reg" not in words:
+            return False
+        return bool(words & _OUT) or ("not_responding" in words and not words & _ASLEEP)
+
+
+@lru_cache(maxsize=256)
+def names_in(hosts: str) -> frozenset[str]:
+    """Empty for a list that only Slurm can expand, such as feature{fast}."""
+    try:
+        return frozenset(hostlist.expand(hosts))
+    except BadInput:
+        return frozenset()
+
+
+def within(groups: list[NodeGroup], names: frozenset[str]) -> list[NodeGroup]:
+    return [replace(group, subset=kept, count=len(kept)) for group in groups if (kept := group.names & names)]
+
+
+def without(groups: list[NodeGroup], names: frozenset[str]) -> list[NodeGroup]:
+    if not names:
+        return groups
+    return [replace(group, subset=kept, count=len(kept)) for group in groups if (kept := group.names - names)]
+
+
+def node_count(groups: list[NodeGroup]) -> int:
+    return sum(group.count for group in groups)
+
+
+def parse_inventory(output: Output) -> dict[str, list[NodeGroup]]:
+    """The groups of each partition."""
+    inventory: dict[str, list[NodeGroup]] = {}
+    for row in rows(output, _FIELDS):
+        groups = inventory.setdefault(row["PartitionName"], [])
+        if count := units.number(row["Nodes"]):
+            cpus = units.number(row["CPUs"])
+            groups.append(
+                NodeGroup(
+                    hosts=row["NodeList"],
+                    count=count,
+                    cpus=cpus,
+                    threads=max(cpus // (units.number(row["Sockets"], 1) * units.number(row["Cores"], 1) or 1), 1),
+                    memory_mb=units.number(row["Memory"], unit="M"),
+                    tmp_disk_mb=units.number(row["Disk"], unit="M"),
+                    gres=_gres(optional(row["Gres"]) or ""),
+                    features=frozenset(filter(optional, row["Features"].split(","))),
+                    state=row["StateComplete"].lower(),
+                    reason=optional(row["Reason"]) or "",
+                )
+            )
+    return inventory
+
+
+def _gres(text: str) -> dict[str, int]:
+    """`gpu:a100:4(S:0-1),scratch:no_consume:2T`."""
+    counts: Counter[str] = Counter()
+    for item in filter(None, re.sub(r"\([^)]*\)|:no_consume", "", text).split(",")):
+        name, _, last = item.rpartition(":")
+        if not name or units.number(last, -1) < 0:
+            name, last = item, "1"
+        for key in {name, name.partition(":")[0]}:
+            counts[key] += units.number(last)
+    return dict(counts)

@@ -1,0 +1,91 @@
+"""The way between the controller and a host: names, addresses and ports, in both directions."""
+
+import re
+from collections.abc import Iterator
+
+from diagnostics.findings import Confidence, Evidence
+from diagnostics.slurm.node.evidence import Connection
+from diagnostics.slurm.node.host import Case, Control, Host
+from diagnostics.slurm.node.logs import quote
+from diagnostics.slurm.node.observation import Observation, Role
+from diagnostics.transport.commands import Barrier
+
+_REJECTED = re.compile(r"[Aa]uthentication|Zero Bytes|sack|jwt_decode|token expired")
+
+
+def is_another_host(case: Case) -> bool:
+    """The node's name has led to some other machine of the cluster, whose state says nothing of this one."""
+    conf, identity = case.control.conf, case.host.identity
+    if not (conf and identity) or identity.host in (case.node.name, case.node.host_name.partition(".")[0]):
+        return False
+    return identity.host in conf.nodes or identity.host == case.control.name
+
+
+def check_way_in(case: Case) -> Iterator[Observation]:
+    """From the controller to slurmd."""
+    node, host, reach = case.node, case.host, case.reach
+    at_controller = case.control.host.name == case.control.name
+    # Unless the controller itself was tried, its own silence has to agree.
+    if not reach or not (node.silent or at_controller):
+        if node.silent and host.barrier and host.barrier.barrier is Barrier.NO_ANSWER:
+            yield Observation("node.unreachable", "silent", evidence=(Evidence("ssh", str(host.barrier)),))
+        return
+    evidence: tuple[Evidence, ...] = (reach.evidence(node.address or node.name),)
+    values: dict[str, object] = {"controller": case.control.host.name, "port": reach.port}
+    confidence = Confidence.CONFIRMED if node.silent and at_controller else Confidence.LIKELY
+    own = host.identity.addresses if host.identity else ()
+    if reach.connection is Connection.UNRESOLVED:
+        values["entry"] = f"{own[0]} {node.address}" if own else None
+        yield Observation("net.name-resolution", "node", values, evidence, confidence=confidence)
+    elif host.identity and is_another_host(case):
+        evidence += (Evidence(f"hostname on {node.name}", host.identity.host),)
+        yield Observation("net.name-resolution", "wrong-address", values, evidence)
+    elif node.silent and own and not {*own, "127.0.0.1", "127.0.1.1"} & set(reach.addresses):
+        evidence += (Evidence(f"hostname -I on {node.name}", " ".join(own)),)
+        yield Observation("net.name-resolution", "wrong-address", values, evidence, confidence=Confidence.LIKELY)
+    elif reach.connection in (Connection.OPEN, Connection.UNTESTED):
+        return
+    elif host.identity and reach.port in host.identity.ports:
+        evidence += (Evidence(f"/proc/net/tcp on {node.name}", f"port {reach.port} is listening"),)
+        yield Observation("net.port-blocked", "slurmd", values, evidence, confidence=confidence)
+    elif host.barrier:
+        yield from _from_outside(case, evidence, confidence)
+
+
+def check_way_out(host: Host, control: Control) -> Iterator[Observation]:
+    """From a host to a controller that answers others."""
+    if not host.route or not (reach := host.route.reach):
+        return
+    target = host.route.target
+    evidence = (reach.evidence(target),)
+    if reach.connection is Connection.UNRESOLVED:
+        known = control.host.identity if control.host.name == control.name == target.partition(".")[0] else None
+        entry = f"{known.addresses[0]} {target}" if known and known.addresses else None
+        yield Observation("net.name-resolution", "controller", {"target": target, "entry": entry}, evidence)
+    elif reach.connection in (Connection.REFUSED, Connection.SILENT):
+        if control.barrier and control.setting("SlurmctldHost[1]"):
+            return  # the primary may be off, with its backup in charge
+        ours = control.host.identity.addresses if control.host.identity and control.host.name == control.name else ()
+        values = {"target": target, "port": reach.port, "address": reach.addresses[0]}
+        if ours and not set(ours) & set(reach.addresses):
+            yield Observation("net.name-resolution", "wrong-controller", values, evidence, confidence=Confidence.LIKELY)
+        else:
+            yield Observation("net.port-blocked", "slurmctld", values, evidence, confidence=Confidence.LIKELY)
+    elif _REJECTED.search(host.route.error):
+        evidence = (quote(reach.source, host.route.error.splitlines()[-3:]),)
+        wording = "rejected" if control.uses_munge else "slurm-key"
+        yield Observation("rpc.auth-failed", wording, evidence=evidence, role=Role.VAGUE)
+
+
+def _from_outside(case: Case, evidence: tuple[Evidence, ...], confidence: Confidence) -> Iterator[Observation]:
+    """What the port alone says of a node that cannot be entered."""
+    assert case.reach
+    assert case.host.barrier
+    barrier = case.host.barrier.barrier
+    evidence += (Evidence("ssh", str(case.host.barrier)),)
+    if barrier is Barrier.NO_ANSWER and case.reach.connection is Connection.SILENT:
+        yield Observation("node.unreachable", "silent", evidence=evidence, confidence=confidence)
+    elif case.reach.connection is Connection.REFUSED:
+        yield Observation("node.slurmd-down", "from-outside", evidence=evidence, confidence=Confidence.LIKELY)
+    elif case.node.silent:
+        yield Observation("node.not-responding", "port-silent", evidence=evidence)
