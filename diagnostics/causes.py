@@ -1,13 +1,14 @@
 """The catalogue of causes: what each means, how to confirm it and how to repair it, read from each `causes/*.toml`.
 
 Sentences and commands are plain-text patterns with `{name}` holes. `{subjects}` is always known.
+`ranking.toml` puts the causes in order.
 """
 
 import re
 import shlex
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ class Cause:
     confirm: Step | None = None
     repair: tuple[Step, ...] = ()
     says: Mapping[str, Wording] = field(default_factory=dict)
+    depth: float = -1  # its place in the ranking, lowest first; a site's own causes come before all of drainbot's
+    only_symptom: bool = False  # its message never says why
 
     def finding(
         self, subjects: Iterable[str], wording: str = "", values: Mapping[str, object] | None = None, **fields: Any
@@ -109,8 +112,33 @@ def catalogue() -> Mapping[str, Cause]:
             if cause_id in causes:
                 raise ValueError(f"{path} defines {cause_id} again")
             causes[cause_id] = parse_cause(cause_id, table)
-    return causes
+    only_symptoms = _ranking()["only_symptoms"]
+    return {
+        cause_id: replace(known, depth=_depth(known), only_symptom=cause_id in only_symptoms)
+        for cause_id, known in causes.items()
+    }
 
 
 def cause(cause_id: str) -> Cause:
     return catalogue()[cause_id]
+
+
+def depth_of_hint(known: Cause) -> float:
+    """Where a cause ranks when the evidence only suggests it."""
+    return max(known.depth, _ranking()["order"].index("job hints" if known.id.startswith("job.") else "hints"))
+
+
+def _depth(known: Cause) -> float:
+    order = _ranking()["order"]
+
+    def place(cause_id: str) -> int:
+        return next(order.index(name) for name in (cause_id, f"{cause_id.partition('.')[0]}.*", "*") if name in order)
+
+    if known.id in order:
+        return place(known.id)
+    return min([place(known.id), *(place(symptom) - 0.5 for symptom in known.symptoms)])
+
+
+@cache
+def _ranking() -> dict[str, list[str]]:
+    return tomllib.loads(Path(__file__).with_name("ranking.toml").read_text(encoding="utf-8"))

@@ -1,19 +1,14 @@
 """From sightings to findings: one for each separate cause, deepest first, with its symptoms folded under it."""
 
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
-from diagnostics.causes import Cause, catalogue
+from diagnostics.causes import Cause, depth_of_hint
 from diagnostics.findings import Finding
 from diagnostics.signatures import wording
 from diagnostics.signatures.signatures import Signatures
 from diagnostics.signatures.subjects import is_job
 from diagnostics.signatures.tally import Sighting
-
-RANKING = Path(__file__).with_name("ranking.toml")
 
 _FOLDED_EVIDENCE = 2  # lines for each symptom
 
@@ -28,19 +23,15 @@ def judge(sightings: Iterable[Sighting], known: Signatures, measured: Sequence[F
         if not seen.signature.weak:
             shown.add(seen.signature.cause)
     kept: list[Finding] = []
-    for cause_id in sorted(by_cause, key=lambda each: _depth(each, each in shown)):
+    for cause_id in sorted(by_cause, key=lambda each: _depth(known.causes[each], each in shown)):
         kept += (finding for finding in measured if finding.cause == cause_id)
         if by_cause[cause_id] and (left := _fold(by_cause[cause_id], kept, known.causes)) is not None:
-            only_symptom = cause_id in _ranking()["only_symptoms"]
-            kept.append(wording.finding(known.causes[cause_id], by_cause[cause_id], left, only_symptom))
+            kept.append(wording.finding(known.causes[cause_id], by_cause[cause_id], left))
     return [replace(finding, runbook=known.runbooks.get(finding.cause)) for finding in kept]
 
 
-def _depth(cause_id: str, shown: bool) -> tuple[int, int]:
-    order = _ranking()["order"]
-    place = order.index(cause_id if cause_id in order else "*") if cause_id in catalogue() else -1
-    floor = -1 if shown else order.index("job hints" if is_job(cause_id) else "hints")
-    return max(place, floor), place
+def _depth(cause: Cause, shown: bool) -> tuple[float, float]:
+    return cause.depth if shown else depth_of_hint(cause), cause.depth
 
 
 def _fold(seen: Sequence[Sighting], kept: list[Finding], causes: Mapping[str, Cause]) -> tuple[str, ...] | None:
@@ -73,8 +64,3 @@ def _consequences(cause_id: str, causes: Mapping[str, Cause]) -> set[str]:
         found |= fresh
         waiting += fresh & causes.keys()
     return found
-
-
-@cache
-def _ranking() -> dict[str, list[str]]:
-    return tomllib.loads(RANKING.read_text(encoding="utf-8"))

@@ -18,14 +18,14 @@ _BLANKS = {"subjects": "NODE", "job": "JOBID"}
 _MUNGE_PATH = re.compile(r"(?:/\w[\w.-]*)*/munge(?:/\w[\w.-]*)?|(?:/var)?(?:/(?:etc|run|lib|log)?)?")
 
 
-def finding(cause: Cause, seen: Sequence[Sighting], names: tuple[str, ...], only_symptom: bool) -> Finding:
+def finding(cause: Cause, seen: Sequence[Sighting], names: tuple[str, ...]) -> Finding:
     """About `names`, which may be fewer than the sightings name. The first sighting leads."""
     lead, about = seen[0].signature, set(names)
     quotes = list(_quotes(seen, about))
     sentences = list(dict.fromkeys(said for _, quote in quotes for said in quote.sentences))[:_MOST_SENTENCES]
     wording = cause.says.get(lead.wording)
     meaning = wording.detail if wording else cause.meaning
-    if only_symptom and "symptom" not in meaning:
+    if cause.only_symptom and "symptom" not in meaning:
         meaning = f"This is only a symptom. {meaning}"
     if not sentences or lead.figure not in REPLACE_THE_MEANING:
         sentences.append(meaning)

@@ -1,7 +1,10 @@
 import subprocess
+import tomllib
+from pathlib import Path
 
 import pytest
 
+from diagnostics import causes
 from diagnostics.causes import catalogue, fill_step, holes, parse_cause
 from diagnostics.findings import Step
 
@@ -35,6 +38,26 @@ def test_every_cause_can_be_told_without_values_and_names_real_symptoms():
     for cause in catalogue().values():
         assert cause.finding([]).detail == cause.meaning
         assert set(cause.symptoms) <= catalogue().keys() - {cause.id}, cause.id
+
+
+def test_the_ranking_names_each_cause_once_and_nothing_else():
+    ranking = tomllib.loads(Path(causes.__file__).with_name("ranking.toml").read_text())
+    named = [name for name in ranking["order"] if not name.endswith(("*", "hints"))]
+    assert len(named) == len(set(named))
+    assert {*named, *ranking["only_symptoms"]} <= catalogue().keys()
+
+
+def test_a_cause_ranks_before_its_symptoms():
+    known = catalogue()
+    pairs = {(cause.id, symptom) for cause in known.values() for symptom in cause.symptoms}
+    # In these pairs the symptom is the more telling of the two.
+    assert {pair for pair in pairs if known[pair[0]].depth >= known[pair[1]].depth} == {
+        ("config.not-found", "net.name-resolution"),
+        ("munge.not-running", "munge.overloaded"),
+        ("net.name-resolution", "node.unreachable"),
+        ("node.not-responding", "rpc.zero-bytes"),
+        ("node.slurmd-down", "node.reboot-timeout"),
+    }
 
 
 def test_every_command_in_the_catalogue_is_valid_shell():

@@ -1,5 +1,3 @@
-import tomllib
-
 import pytest
 
 from deploy.docs.causes import page
@@ -7,7 +5,6 @@ from diagnostics.causes import catalogue, holes
 from diagnostics.signatures.patterns import compiled
 from diagnostics.signatures.signatures import built_in
 from diagnostics.signatures.tally import Tally
-from diagnostics.signatures.verdict import RANKING
 from diagnostics.slurm.pending.reasons import look_up
 from tests.diagnostics.paste.cases import CAUSE_IDS, PASTES, causes, top
 
@@ -153,11 +150,6 @@ def test_every_labelled_cause_is_catalogued_and_has_a_signature():
     assert set(CAUSE_IDS) - {signature.cause for signature in SIGNATURES} == {"node.recovered"}
 
 
-def test_the_ranking_names_only_causes():
-    ranking = tomllib.loads(RANKING.read_text())
-    assert {*ranking["order"], *ranking["only_symptoms"]} - catalogue().keys() == {"*", "hints", "job hints"}
-
-
 @pytest.mark.parametrize(
     "reason",
     [
@@ -178,9 +170,17 @@ def test_a_pending_reason_has_the_cause_that_why_pending_gives_it(reason):
         assert known.explanation in finding.detail
 
 
-def test_the_docs_page_has_every_cause():
+def test_the_docs_page_tells_a_cause_with_its_message_and_its_steps():
+    section = page().partition("### `munge.key-mismatch`")[2].partition("###")[0]
+    assert "**MUNGE keys differ** (fault)." in section
+    assert "```text\nerror: Munge decode failed: Invalid credential\n" in section
+    assert all(f"\n- {label}: " in section for label in ("Confirm", "Repair", "Accounts for"))
+
+
+def test_the_docs_page_has_each_cause_that_the_labelled_pastes_name_and_no_unfilled_hole():
     text = page()
-    assert all(f"`{cause_id}`" in text for cause_id in catalogue())
+    assert [cause_id for cause_id in CAUSE_IDS if text.count(f"### `{cause_id}`\n") != 1] == []
+    assert "{subjects}" not in text
 
 
 def test_an_empty_offer_hides_no_shortage_in_the_next():
