@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.approvals.pins import with_pins
 from bot.clusters import Cluster
-from bot.incidents.memory import with_history
+from bot.incidents.history import with_history
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger

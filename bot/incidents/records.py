@@ -1,10 +1,12 @@
 """What the ledger holds about nodes that are out, and about incidents."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import TypeVar
 
 from bot.approvals.requests import Place
 from bot.ledger.entries import Record, typed
@@ -17,11 +19,16 @@ from diagnostics.words import clip
 
 INCIDENTS = "incidents"  # a number: Incident
 OPEN = "open-incidents"  # a number: its cluster
+WATCHES = "watches"  # a cluster: Watch
+MUTES = "mutes"  # a cluster: until when
+COUNTER = ("counters", "incident")
 TOPIC = "incident/"
 SEVERAL = "several"  # in place of a cause
 PREVENTION = re.compile(r"(?:prevent(?:ion)?|to-?do|follow-?up)\s*:\s*", re.IGNORECASE)  # starts such a note
 BY_A_PERSON = "node.admin-drain"
 UNLISTED = "no longer listed"  # in place of a state
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 class IncidentEvent(StrEnum):
@@ -75,7 +82,7 @@ class Absence:
     severity: Severity
     cpus: int = 0
     gpus: int = 0
-    out_at: datetime  # of the latest spell
+    out_at: datetime  # of the latest outage
     seen_at: datetime  # when it was first seen like this
     back_at: datetime | None = None
     spells: int = 1
@@ -153,6 +160,27 @@ class Incident:
     def writes(self) -> tuple[Record, ...]:
         key = str(self.number)
         return Record(INCIDENTS, key, self), Record(OPEN, key, None if self.resolved else self.cluster)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Watch:
+    started: datetime | None = None  # the first successful poll
+    changed: datetime | None = None  # every change expects the one before, so a watcher that overran its lease fails
+    blind: int | None = None  # the latest incident in which the cluster could not be read
+    blind_now: bool = False
+
+
+def nodes_by_value(by_node: Mapping[str, Key]) -> dict[Key, list[str]]:
+    """The nodes that share each value."""
+    groups = defaultdict(list)
+    for node, value in by_node.items():
+        groups[value].append(node)
+    return groups
+
+
+async def muted_until(ledger: Ledger, cluster: str) -> datetime | None:
+    value = (await ledger.record(MUTES, cluster)).value
+    return until if value and (until := typed(datetime, value)) > ledger.now() else None
 
 
 def title_of(cause: str) -> str:

@@ -7,9 +7,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from bot.approvals.requests import Place
-from bot.incidents.board import MUTES, muted_until
-from bot.incidents.places import mark
-from bot.incidents.records import INCIDENTS, PREVENTION, Incident, IncidentEvent, load
+from bot.incidents.records import INCIDENTS, MUTES, PREVENTION, Incident, IncidentEvent, load, muted_until
+from bot.incidents.threads import mark
 from bot.ledger.entries import Draft, Record, typed
 from bot.ledger.store import Conflict, Ledger
 from bot.people.groups import Person

@@ -1,4 +1,4 @@
-"""handover and rca: the paperwork, from the ledger."""
+"""The handover and rca commands, which read the ledger."""
 
 import asyncio
 from datetime import datetime
@@ -21,7 +21,7 @@ def handover(
     config: Config = None,
 ) -> None:
     """What is new, fixed and still out, for the next shift."""
-    from bot.incidents.handover import handovers, shift_start
+    from bot.incidents.reports.handover import handovers, shift_start
     from bot.ledger.lookup import time_meant
     from bot.settings import load_settings
     from templates.document import document
@@ -48,8 +48,8 @@ def rca(
     config: Config = None,
 ) -> None:
     """An incident's report, in Markdown."""
-    from bot.incidents.rca import rca as facts_of
     from bot.incidents.records import number_meant
+    from bot.incidents.reports.rca import rca as facts_of
     from templates.document import document
     from templates.markdown import markdown
     from templates.reports import to_json

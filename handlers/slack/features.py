@@ -3,7 +3,7 @@
 from functools import partial
 
 from bot.approvals.service import ApprovalService
-from bot.incidents.places import thread_for
+from bot.incidents.threads import thread_for
 from bot.services import Services
 from handlers.slack.announcer import Announcer
 from handlers.slack.answers import Answers

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from bot.clusters import Cluster, Clusters
 from bot.incidents.settings import IncidentSettings
-from bot.incidents.watcher import Watcher
+from bot.incidents.watch.watcher import Watcher
 from bot.ledger.store import open_ledger
 from bot.measured import Measured
 from bot.services import Services

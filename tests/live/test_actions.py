@@ -12,7 +12,7 @@ from bot.approvals.requests import Place, load
 from bot.approvals.service import ApprovalService
 from bot.approvals.settings import ApprovalSettings
 from bot.clusters import Cluster
-from bot.incidents.places import thread_for
+from bot.incidents.threads import thread_for
 from bot.people.groups import NotAllowed, Person
 from diagnostics.actions import Result
 from diagnostics.errors import BadInput, CannotAnswer

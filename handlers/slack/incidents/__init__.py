@@ -1,1 +1,1 @@
-"""Incidents in Slack: their threads, their buttons and their paperwork."""
+"""Incidents in Slack: their threads, their buttons and their reports."""

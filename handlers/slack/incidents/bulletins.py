@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from bot.approvals.requests import Place
-from bot.incidents.handover import LONGEST, handovers
 from bot.incidents.records import IncidentEvent
+from bot.incidents.reports.handover import LONGEST, handovers
 from bot.ledger.entries import Draft, Entry, typed
 from bot.ledger.store import Query
 from diagnostics.findings import Report

@@ -4,16 +4,15 @@ import asyncio
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from bot.incidents.board import COUNTER
-from bot.incidents.handover import Handover, handovers, shift_start
-from bot.incidents.rca import rca
-from bot.incidents.records import load_many
+from bot.incidents.records import COUNTER, load_many
+from bot.incidents.reports.handover import Handover, handovers, shift_start
+from bot.incidents.reports.rca import rca
 from bot.ledger.lookup import time_meant
 from diagnostics.errors import BadInput
 from diagnostics.threads import compute
 from handlers.slack.conversation import Conversation
-from handlers.slack.incidents.drawing import permalink
-from handlers.slack.incidents.responding import incident_meant, privately
+from handlers.slack.incidents.card import permalink
+from handlers.slack.incidents.responses import incident_meant, privately
 from handlers.slack.routes import Routes, Verb
 from handlers.typed import tidy
 from templates import slack

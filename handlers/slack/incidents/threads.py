@@ -6,14 +6,14 @@ from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from bot.approvals.requests import Place
-from bot.incidents.progress import Diagnosis
 from bot.incidents.records import TOPIC, Incident, IncidentEvent, Origin, load
 from bot.incidents.responses import record_message
+from bot.incidents.watch.lifecycle import Diagnosis
 from bot.ledger.entries import Entry, typed
 from bot.ledger.store import Query
 from handlers.slack.announcer import Announcer, dropped_if_hopeless
 from handlers.slack.answers import finding_offers
-from handlers.slack.incidents.drawing import incident_layout, permalink
+from handlers.slack.incidents.card import incident_layout, permalink
 from handlers.slack.incidents.incident_channel import IncidentChannel
 from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed

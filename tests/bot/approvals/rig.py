@@ -10,7 +10,7 @@ from bot.approvals.executor import Executor
 from bot.approvals.requests import Place, load
 from bot.approvals.service import ApprovalService
 from bot.approvals.settings import ApprovalSettings
-from bot.incidents.places import thread_for
+from bot.incidents.threads import thread_for
 from bot.ledger.store import Query
 from bot.people.groups import Person
 from diagnostics.actions import Action, Result, Target, Verified

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from bot.incidents.records import INCIDENTS, load_many
 from bot.incidents.settings import IncidentSettings
-from bot.incidents.watcher import Watcher
+from bot.incidents.watch.watcher import Watcher
 from bot.ledger.store import Query
 from bot.people.groups import Person
 from diagnostics.causes import cause

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 
 from bot.incidents import responses
-from bot.incidents.probes import MOST_PROBED
 from bot.incidents.records import SEVERAL, IncidentEvent, Origin
-from bot.incidents.standing import standing
+from bot.incidents.status import status_of
+from bot.incidents.watch.probes import MOST_PROBED
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Severity
 from tests.bot.incidents.rig import KIM, MUNGE, SILENT, SLURMD
@@ -85,7 +85,7 @@ async def test_a_probe_that_catches_a_node_changing_overturns_no_diagnosis(rig):
 
 async def test_fault_gone_is_taken_back_when_the_node_goes_out_anew(rig):
     async def ready():
-        return (await standing(rig.ledger, (await rig.incidents())[0])).ready
+        return (await status_of(rig.ledger, (await rig.incidents())[0])).ready
 
     rig.system.fail("n1")
     await rig.poll()

@@ -13,12 +13,12 @@ from typer.testing import CliRunner
 from bot import questions
 from bot.approvals.executor import Executor
 from bot.incidents import responses
-from bot.incidents.handover import call_if_due, handovers
-from bot.incidents.memory import history
-from bot.incidents.rca import rca
+from bot.incidents.history import history
 from bot.incidents.records import IncidentEvent
+from bot.incidents.reports.handover import call_if_due, handovers
+from bot.incidents.reports.rca import rca
 from bot.incidents.settings import IncidentSettings
-from bot.incidents.warnings import sweep
+from bot.incidents.watch.sweep import sweep
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Outlook
 from handlers.cli.main import app

@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 
 from bot.clusters import Cluster
-from bot.incidents.board import read_board, store_board
 from bot.incidents.gauges import last_polls, out_by_cause
 from bot.incidents.records import IncidentEvent, Origin, load
-from bot.incidents.standing import standing
+from bot.incidents.status import status_of
+from bot.incidents.watch.state import read_state, store_state
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Conflict, Query
 from bot.ledger.verify import verify
@@ -143,12 +143,12 @@ async def test_a_watcher_that_dies_between_seeing_and_judging_loses_nothing(rig)
 
 
 async def test_a_watcher_that_overran_its_lease_cannot_write(rig):
-    late = await read_board(rig.ledger, "hpc1", ())
-    late.board.tell(IncidentEvent.OUT, "stale")
+    late = await read_state(rig.ledger, "hpc1", ())
+    late.state.record(IncidentEvent.OUT, "stale")
     rig.system.fail("n1")
     await rig.poll(1)
     with pytest.raises(Conflict):
-        await store_board(rig.ledger, late)
+        await store_state(rig.ledger, late)
 
 
 async def test_a_cluster_that_hangs_holds_up_no_other(rig):
@@ -170,9 +170,9 @@ async def test_a_node_that_leaves_the_schedulers_list_is_not_said_to_be_back(rig
     await rig.poll(3)
     drain, fault = sorted(await rig.incidents(), key=lambda one: one.origin)
     assert drain.resolution == "n3: no longer listed, so taken to be retired."
-    assert [row.state for row in (await standing(rig.ledger, fault)).rows] == ["idle*", "no longer listed"]
+    assert [row.state for row in (await status_of(rig.ledger, fault)).rows] == ["idle*", "no longer listed"]
     await rig.poll(1, days=1)
-    rows = (await standing(rig.ledger, await load(rig.ledger, fault.number))).rows
+    rows = (await status_of(rig.ledger, await load(rig.ledger, fault.number))).rows
     assert [(row.status, row.nodes) for row in rows] == [("out", ("n1",)), ("retired", ("n2",))]
     assert await rig.texts(IncidentEvent.RESUMED, IncidentEvent.BACK) == []
     assert rig.system.probed[-1] == ["n1"]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from bot.approvals import requests
-from bot.incidents.handover import handovers
-from bot.incidents.rca import rca
+from bot.incidents.reports.handover import handovers
+from bot.incidents.reports.rca import rca
 from bot.ledger import entries
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.durability import check_durability

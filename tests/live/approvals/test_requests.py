@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from bot.incidents.places import PLACES
 from bot.incidents.records import IncidentEvent
+from bot.incidents.threads import PLACES
 from bot.ledger import keys
 from deploy.sandbox.bot import DRAINBOT
 from deploy.sandbox.slack.workspace import BOT

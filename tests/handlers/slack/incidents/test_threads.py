@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from structlog.testing import capture_logs
 
-from bot.incidents.handover import call_if_due
 from bot.incidents.records import IncidentEvent
+from bot.incidents.reports.handover import call_if_due
 from bot.incidents.settings import IncidentSettings
-from bot.incidents.warnings import sweep
+from bot.incidents.watch.sweep import sweep
 from tests.bot.incidents.rig import SLURMD, finding
 from tests.bot.ledger.servers import eventually
 

@@ -1,21 +1,25 @@
 """One cluster's state for the length of one poll: read, changed by pure functions, and stored in one step."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from bot.incidents.records import (
+    COUNTER,
     INCIDENTS,
     OPEN,
     TOPIC,
+    WATCHES,
     Absence,
     Incident,
     IncidentEvent,
     Origin,
+    Watch,
     absence_table,
     absences,
+    muted_until,
     past_incidents,
     past_table,
 )
@@ -24,25 +28,12 @@ from bot.ledger.reasons import remember, remembered
 from bot.ledger.store import Ledger
 from diagnostics.system import PastReason
 
-WATCHES = "watches"  # a cluster: Watch
-MUTES = "mutes"  # a cluster: until when
-COUNTER = ("counters", "incident")
 MOST_REASONS = 10
 MOST_PAST = 30
 
-Key = TypeVar("Key", bound=Hashable)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Watch:
-    started: datetime | None = None  # the first successful poll
-    changed: datetime | None = None  # every change expects the one before, so a watcher that overran its lease fails
-    blind: int | None = None  # the latest incident in which the cluster could not be read
-    blind_now: bool = False
-
 
 @dataclass(kw_only=True)
-class Board:
+class ClusterState:
     cluster: str
     now: datetime
     watch: Watch = field(default_factory=Watch)
@@ -53,7 +44,7 @@ class Board:
     muted: bool = False
     drafts: list[Draft] = field(default_factory=list)
 
-    def tell(
+    def record(
         self, kind: IncidentEvent, text: str, nodes: Iterable[str] = (), number: int | None = None, **fields: Any
     ) -> None:
         topic = f"{TOPIC}{number}" if number else ""
@@ -88,70 +79,57 @@ class Board:
         return [incident for incident in self.incidents.values() if not incident.resolved]
 
 
-def alike(by_node: Mapping[str, Key]) -> dict[Key, list[str]]:
-    """The nodes that share each value."""
-    groups = defaultdict(list)
-    for node, value in by_node.items():
-        groups[value].append(node)
-    return groups
-
-
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """A board, and what it was read from."""
+class Snapshot:
+    """A state, and what it was read from."""
 
-    board: Board
-    before: Board
+    state: ClusterState
+    before: ClusterState
     records: dict[tuple[str, str], Record]
 
 
-async def read_board(ledger: Ledger, cluster: str, out: Iterable[str]) -> Reading:
+async def read_state(ledger: Ledger, cluster: str, out: Iterable[str]) -> Snapshot:
     watch, counter = await ledger.record(WATCHES, cluster), await ledger.record(*COUNTER)
-    board = Board(cluster=cluster, now=ledger.now(), watch=typed(Watch, watch.value or {}))
-    board.last_number, board.muted = counter.value or 0, await muted_until(ledger, cluster) is not None
-    board.absences = await absences(ledger, cluster)
-    board.past = await past_incidents(ledger, cluster, [*{*board.absences, *out}])
+    state = ClusterState(cluster=cluster, now=ledger.now(), watch=typed(Watch, watch.value or {}))
+    state.last_number, state.muted = counter.value or 0, await muted_until(ledger, cluster) is not None
+    state.absences = await absences(ledger, cluster)
+    state.past = await past_incidents(ledger, cluster, [*{*state.absences, *out}])
     wanted = {number for number, owner in (await ledger.table(OPEN)).items() if owner == cluster}
-    wanted |= {str(number) for number in (board.watch.blind, *(past[-1] for past in board.past.values())) if number}
+    wanted |= {str(number) for number in (state.watch.blind, *(past[-1] for past in state.past.values())) if number}
     incidents = await ledger.records(INCIDENTS, sorted(wanted, key=int))
-    board.incidents = {int(record.key): typed(Incident, record.value) for record in incidents}
-    before = replace(board, absences=dict(board.absences), incidents=dict(board.incidents), past=dict(board.past))
-    return Reading(board, before, {(record.table, record.key): record for record in (watch, counter, *incidents)})
+    state.incidents = {int(record.key): typed(Incident, record.value) for record in incidents}
+    before = replace(state, absences=dict(state.absences), incidents=dict(state.incidents), past=dict(state.past))
+    return Snapshot(state, before, {(record.table, record.key): record for record in (watch, counter, *incidents)})
 
 
-async def store_board(ledger: Ledger, reading: Reading) -> None:
+async def store_state(ledger: Ledger, snapshot: Snapshot) -> None:
     """Raises Conflict if a person or another watcher came between."""
-    board, before, cluster = reading.board, reading.before, reading.board.cluster
-    if not board.drafts:
+    state, before, cluster = snapshot.state, snapshot.before, snapshot.state.cluster
+    if not state.drafts:
         return
-    nodes = _differing(before.absences, board.absences)
-    writes = [Record(WATCHES, cluster, replace(board.watch, changed=board.now))]
-    writes += [Record(absence_table(cluster), node, board.absences.get(node)) for node in nodes]
-    writes += [Record(past_table(cluster), node, board.past[node]) for node in _differing(before.past, board.past)]
-    for number in _differing(before.incidents, board.incidents):
-        writes += board.incidents[number].writes()
-    if board.last_number != before.last_number:
-        writes.append(Record(*COUNTER, board.last_number))
-    expects = [reading.records[key] for record in writes if (key := (record.table, record.key)) in reading.records]
-    writes += await _reason_writes(ledger, board, nodes)
-    await ledger.append(*board.drafts[:-1], replace(board.drafts[-1], writes=(*writes,), expects=(*expects,)))
-
-
-async def muted_until(ledger: Ledger, cluster: str) -> datetime | None:
-    value = (await ledger.record(MUTES, cluster)).value
-    return until if value and (until := typed(datetime, value)) > ledger.now() else None
+    nodes = _differing(before.absences, state.absences)
+    writes = [Record(WATCHES, cluster, replace(state.watch, changed=state.now))]
+    writes += [Record(absence_table(cluster), node, state.absences.get(node)) for node in nodes]
+    writes += [Record(past_table(cluster), node, state.past[node]) for node in _differing(before.past, state.past)]
+    for number in _differing(before.incidents, state.incidents):
+        writes += state.incidents[number].writes()
+    if state.last_number != before.last_number:
+        writes.append(Record(*COUNTER, state.last_number))
+    expects = [snapshot.records[key] for record in writes if (key := (record.table, record.key)) in snapshot.records]
+    writes += await _reason_writes(ledger, state, nodes)
+    await ledger.append(*state.drafts[:-1], replace(state.drafts[-1], writes=(*writes,), expects=(*expects,)))
 
 
 def _differing(old: Mapping[Any, object], new: Mapping[Any, object]) -> list[Any]:
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
-async def _reason_writes(ledger: Ledger, board: Board, nodes: list[str]) -> list[Record]:
+async def _reason_writes(ledger: Ledger, state: ClusterState, nodes: list[str]) -> list[Record]:
     known: defaultdict[str, list[PastReason]] = defaultdict(list)
-    for reason in await remembered(ledger, board.cluster, nodes):
+    for reason in await remembered(ledger, state.cluster, nodes):
         known[reason.node].append(reason)
-    reasons = {node: _reasons(node, known[node], board.absences.get(node), board.now) for node in nodes}
-    return [remember(board.cluster, node, reasons[node]) for node in nodes if reasons[node] != known[node]]
+    reasons = {node: _reasons(node, known[node], state.absences.get(node), state.now) for node in nodes}
+    return [remember(state.cluster, node, reasons[node]) for node in nodes if reasons[node] != known[node]]
 
 
 def _reasons(node: str, known: list[PastReason], absence: Absence | None, now: datetime) -> list[PastReason]:

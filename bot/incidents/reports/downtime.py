@@ -13,7 +13,7 @@ HOUR = timedelta(hours=1)
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Spell:
+class Downtime:
     start: datetime
     end: datetime
     node: str
@@ -28,7 +28,9 @@ class Losses:
     deliberate_node_hours: float  # a part of node_hours
 
 
-def spells(entries: Iterable[Entry], current: Mapping[str, Absence], since: datetime, until: datetime) -> list[Spell]:
+def downtimes(
+    entries: Iterable[Entry], current: Mapping[str, Absence], since: datetime, until: datetime
+) -> list[Downtime]:
     """Cut to the period, and never two at once for a node."""
     ended = [(entry.nodes, typed(Absence, entry.data)) for entry in entries if entry.kind in ENDINGS]
     seen = [(node, absence) for nodes, absence in ended if absence.back_at for node in nodes]
@@ -36,28 +38,28 @@ def spells(entries: Iterable[Entry], current: Mapping[str, Absence], since: date
     gpus: defaultdict[str, int] = defaultdict(int)  # the scheduler's own records do not say
     for node, absence in seen:
         gpus[node] = max(gpus[node], absence.gpus)
-    found = [Spell(a.out_at, min(a.back_at or until, until), node, gpus[node], a.deliberate) for node, a in seen]
+    found = [Downtime(a.out_at, min(a.back_at or until, until), node, gpus[node], a.deliberate) for node, a in seen]
     counted_to: dict[str, datetime] = {}
     cut = []
-    for spell in sorted(found):
-        if (start := max(spell.start, counted_to.get(spell.node, since))) < spell.end:
-            cut.append(replace(spell, start=start))
-            counted_to[spell.node] = spell.end
+    for downtime in sorted(found):
+        if (start := max(downtime.start, counted_to.get(downtime.node, since))) < downtime.end:
+            cut.append(replace(downtime, start=start))
+            counted_to[downtime.node] = downtime.end
     return cut
 
 
-def losses(found: Iterable[Spell]) -> Losses:
-    hours = [(spell, (spell.end - spell.start) / HOUR) for spell in found]
+def losses(found: Iterable[Downtime]) -> Losses:
+    hours = [(downtime, (downtime.end - downtime.start) / HOUR) for downtime in found]
     return Losses(
         node_hours=round(sum(length for _, length in hours), 4),
-        gpu_hours=round(sum(length * spell.gpus for spell, length in hours), 4),
-        deliberate_node_hours=round(sum(length for spell, length in hours if spell.deliberate), 4),
+        gpu_hours=round(sum(length * downtime.gpus for downtime, length in hours), 4),
+        deliberate_node_hours=round(sum(length for downtime, length in hours if downtime.deliberate), 4),
     )
 
 
-def peaks(found: Iterable[Spell], since: datetime, until: datetime, parts: int) -> list[int]:
+def peaks(found: Iterable[Downtime], since: datetime, until: datetime, parts: int) -> list[int]:
     """The most nodes that were out at once, in each equal part of the period."""
-    steps = sorted(step for spell in found for step in ((spell.start, 1), (spell.end, -1)))[::-1]
+    steps = sorted(step for downtime in found for step in ((downtime.start, 1), (downtime.end, -1)))[::-1]
     most, out = [], 0
     for part in range(parts):
         start, end = (since + (until - since) * edge / parts for edge in (part, part + 1))

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from bot.incidents.board import alike
-from bot.incidents.records import Incident, Origin, absence_table, load_many, past_incidents
+from bot.incidents.records import Incident, Origin, absence_table, load_many, nodes_by_value, past_incidents
 from bot.ledger.store import Ledger
 from diagnostics.findings import Report
 from diagnostics.hostlist import brief
@@ -75,7 +74,7 @@ def _last_time(last: Incident) -> str:
 
 
 def _sentences(remarks: Mapping[str, tuple[int, str]]) -> list[str]:
-    worst = sorted(alike(remarks).items(), key=lambda item: -item[0][0])
+    worst = sorted(nodes_by_value(remarks).items(), key=lambda item: -item[0][0])
     sentences = [f"{brief(nodes)}: {remark}." for (_, remark), nodes in worst[:MOST_SENTENCES]]
     rest = [node for _, nodes in worst[MOST_SENTENCES:] for node in nodes]
     return sentences + ([f"{brief(rest)} also failed in the last {MEMORY.days} days."] if rest else [])

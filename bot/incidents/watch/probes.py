@@ -9,8 +9,7 @@ from itertools import chain, zip_longest
 import structlog
 
 from bot.clusters import Cluster
-from bot.incidents.board import alike
-from bot.incidents.records import Absence
+from bot.incidents.records import Absence, nodes_by_value
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger
 from diagnostics.errors import Refusal
@@ -55,7 +54,7 @@ def sample(absences: Mapping[str, Absence]) -> tuple[str, ...]:
     """Some nodes of each symptom, spread over their names. Nobody needs telling why they drained a node."""
     suspects = {node: absences[node] for node in sorted(absences) if not absences[node].unlisted}
     symptoms = {node: (a.cause, bool(a.back_at)) for node, a in suspects.items() if a.back_at or not a.deliberate}
-    spread = [nodes[:: max(1, len(nodes) // MOST_PROBED)] for nodes in alike(symptoms).values()]
+    spread = [nodes[:: max(1, len(nodes) // MOST_PROBED)] for nodes in nodes_by_value(symptoms).values()]
     return tuple(filter(None, chain.from_iterable(zip_longest(*spread))))[:MOST_PROBED]
 
 

@@ -8,9 +8,9 @@ from datetime import timedelta
 from functools import partial
 
 from bot.incidents import responses
-from bot.incidents.places import incident_at
 from bot.incidents.records import Incident, number_meant
-from bot.incidents.standing import standing
+from bot.incidents.status import status_of
+from bot.incidents.threads import incident_at
 from bot.ledger.connection import LedgerUnavailable
 from bot.people.groups import NotAllowed, Person, is_among
 from diagnostics.errors import BadInput
@@ -25,7 +25,7 @@ TOPIC_SECONDS = 1  # a form must still open within 3 s
 _NUMBER = re.compile(r"(?:incident)?[ #]*[0-9]+", re.IGNORECASE)
 
 
-class Responding:
+class Responses:
     def __init__(self, routes: Routes) -> None:
         self._routes, self._ledger = routes, routes.services.ledger
         routes.topic = self._topic
@@ -41,12 +41,12 @@ class Responding:
         with suppress(LedgerUnavailable, TimeoutError):  # questions are answered without the ledger too
             async with asyncio.timeout(TOPIC_SECONDS):
                 if incident := await self._here(conversation):
-                    now = await standing(self._ledger, incident)
+                    now = await status_of(self._ledger, incident)
                     return Topic(incident.cluster, fold(now.nodes("out", "faulty", "unproven") or incident.nodes))
         return None
 
-    async def _click(self, wish: str, conversation: Conversation, value: str) -> None:
-        await self._respond(conversation, wish, number_meant(value))
+    async def _click(self, verb: str, conversation: Conversation, value: str) -> None:
+        await self._respond(conversation, verb, number_meant(value))
 
     async def _acknowledge(self, conversation: Conversation, text: str) -> None:
         remark = await self._here(conversation) and not _NUMBER.fullmatch(tidy(text))  # "ack on my way"
@@ -62,18 +62,18 @@ class Responding:
     async def _resolve(self, conversation: Conversation, text: str) -> None:
         await self._tell(conversation, "resolve", text)
 
-    async def _tell(self, conversation: Conversation, wish: str, named: str, span: timedelta = SNOOZE) -> None:
+    async def _tell(self, conversation: Conversation, verb: str, named: str, span: timedelta = SNOOZE) -> None:
         """Responds, and says so unless this is the thread that gets the news anyway."""
         number = await incident_meant(self._routes, conversation, named)
-        done = await self._respond(conversation, wish, number, span)
+        done = await self._respond(conversation, verb, number, span)
         if not (here := await self._here(conversation)) or here.number != number:
             await conversation.say(f"Incident {number}: {done}")
 
-    async def _respond(self, conversation: Conversation, wish: str, number: int, span: timedelta = SNOOZE) -> str:
-        person = await responder(self._routes, conversation, wish)
-        if wish == "snooze":
+    async def _respond(self, conversation: Conversation, verb: str, number: int, span: timedelta = SNOOZE) -> str:
+        person = await responder(self._routes, conversation, verb)
+        if verb == "snooze":
             return await responses.snooze(self._ledger, person, number, span)
-        return await (responses.resolve if wish == "resolve" else responses.acknowledge)(self._ledger, person, number)
+        return await (responses.resolve if verb == "resolve" else responses.acknowledge)(self._ledger, person, number)
 
     async def _note(self, conversation: Conversation, text: str) -> None:
         if not (incident := await self._here(conversation)):
@@ -121,13 +121,13 @@ async def incident_meant(routes: Routes, conversation: Conversation, text: str) 
     raise BadInput("Give the incident's number, from its message or a handover, or ask in its thread.")
 
 
-async def responder(routes: Routes, conversation: Conversation, wish: str) -> Person:
+async def responder(routes: Routes, conversation: Conversation, verb: str) -> Person:
     """The person, if they may silence an alarm: whoever may request a change, or is on call."""
     settings, person = routes.services.settings, conversation.person
     allowed = (*settings.approvals.requesters, *settings.approvals.approvers, *settings.incidents.on_call)
-    async with routes.approvals.refusals(person, wish):
+    async with routes.approvals.refusals(person, verb):
         if settings.approvals.requesters and not await is_among(person, allowed, routes.workspace.members):
-            raise NotAllowed(f"Only those who are on call or may request changes can {wish}; ask one of them.")
+            raise NotAllowed(f"Only those who are on call or may request changes can {verb}; ask one of them.")
     return await _named(conversation)
 
 

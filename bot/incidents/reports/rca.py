@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from bot.approvals import pins, requests
-from bot.incidents.losses import Losses, losses, peaks, spells
-from bot.incidents.memory import MEMORY, faults_of
-from bot.incidents.progress import Diagnosis
+from bot.incidents.history import MEMORY, faults_of
 from bot.incidents.records import PREVENTION, TOPIC, Incident, IncidentEvent, absences, load
-from bot.incidents.standing import Standing, standing
+from bot.incidents.reports.downtime import Losses, downtimes, losses, peaks
+from bot.incidents.status import IncidentStatus, status_of
+from bot.incidents.watch.lifecycle import Diagnosis
 from bot.ledger.entries import Entry, typed
 from bot.ledger.store import Ledger, Query
 from diagnostics.findings import Finding, Resume, Unread
@@ -54,7 +54,7 @@ class Recovery:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rca:
-    standing: Standing
+    standing: IncidentStatus
     written: datetime
     losses: Losses
     most_out: int
@@ -85,13 +85,13 @@ async def rca(ledger: Ledger, number: int) -> Rca:
     entries = sorted((during | {entry.seq: entry for entry in own}).values(), key=lambda entry: entry.seq)
 
     nodes = set(incident.nodes)
-    found = [spell for spell in spells(entries, current, incident.began, now) if spell.node in nodes]
+    found = [downtime for downtime in downtimes(entries, current, incident.began, now) if downtime.node in nodes]
     diagnoses = [typed(Diagnosis, entry.data) for entry in own if entry.kind == IncidentEvent.DIAGNOSED]
     notes = [Moment(e.at, e.data["note"], e.by_name or e.by) for e in own if e.kind == IncidentEvent.NOTED]
     faults = await faults_of(ledger, incident.cluster, incident.nodes)
     others = {one.number: one for past in faults.values() for one in past}
     return Rca(
-        standing=await standing(ledger, incident),
+        standing=await status_of(ledger, incident),
         written=now,
         losses=losses(found),
         most_out=max(peaks(found, incident.began, now, 1)),

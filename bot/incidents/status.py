@@ -3,20 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from bot.incidents.board import alike
-from bot.incidents.records import Absence, Incident, absence_table
+from bot.incidents.records import Absence, Incident, absence_table, nodes_by_value
 from bot.ledger.entries import typed
 from bot.ledger.store import Ledger
 from diagnostics.findings import Resume
 
-Status = Literal["out", "faulty", "unproven", "moved", "retired", "back"]  # worst first
+NodeStatus = Literal["out", "faulty", "unproven", "moved", "retired", "back"]  # worst first
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Row:
     """Nodes that stand alike. `faulty`: in service, but they fail the probes. `unproven`: in service, so far."""
 
-    status: Status
+    status: NodeStatus
     nodes: tuple[str, ...]
     state: str = ""
     reason: str = ""
@@ -25,7 +24,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class IncidentStatus:
     incident: Incident
     rows: tuple[Row, ...]  # worst first
 
@@ -43,17 +42,17 @@ class Standing:
         return sum(row.gpus for row in self.rows if row.status == "out")
 
 
-async def standing(ledger: Ledger, incident: Incident) -> Standing:
+async def status_of(ledger: Ledger, incident: Incident) -> IncidentStatus:
     records = await ledger.records(absence_table(incident.cluster), incident.nodes)
     absences = {record.key: typed(Absence, record.value) for record in records if record.value}
-    looks = alike({node: _look(incident, node, absences.get(node)) for node in incident.nodes})
+    looks = nodes_by_value({node: _look(incident, node, absences.get(node)) for node in incident.nodes})
     rows = []
-    for status in get_args(Status):
+    for status in get_args(NodeStatus):
         for (found, state, reason, by), nodes in sorted(looks.items(), key=lambda item: -len(item[1])):
             if found == status:
                 gpus = sum(absences[node].gpus for node in nodes if node in absences)
                 rows.append(Row(status=status, nodes=(*nodes,), state=state, reason=reason, reason_by=by, gpus=gpus))
-    return Standing(incident, tuple(rows))
+    return IncidentStatus(incident, tuple(rows))
 
 
 def _look(incident: Incident, node: str, absence: Absence | None) -> tuple[str, str, str, str | None]:

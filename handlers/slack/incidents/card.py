@@ -3,10 +3,9 @@
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from bot.incidents import memory
-from bot.incidents.board import muted_until
-from bot.incidents.records import Incident
-from bot.incidents.standing import standing
+from bot.incidents.history import history
+from bot.incidents.records import Incident, muted_until
+from bot.incidents.status import status_of
 from diagnostics.findings import Finding, Resume
 from diagnostics.hostlist import fold
 from handlers.slack.answers import finding_offers
@@ -21,7 +20,7 @@ MOST_IN_WORDS = 1500
 
 async def incident_layout(routes: Routes, incident: Incident, *, calls: bool = False, thread_url: str = "") -> Element:
     """`calls`: it mentions the people on call. `thread_url`: it stands in the incident's own channel."""
-    ledger, now = routes.services.ledger, await standing(routes.services.ledger, incident)
+    ledger, now = routes.services.ledger, await status_of(routes.services.ledger, incident)
     unwell = now.nodes("out", "faulty")
     named = fold(unwell)
     advice = incident.advice
@@ -32,7 +31,7 @@ async def incident_layout(routes: Routes, incident: Incident, *, calls: bool = F
         standing=now,
         advice=advice,
         offers=_resume_offers(routes, incident, advice),
-        history=[] if incident.resolved else await memory.history(ledger, incident.cluster, unwell),
+        history=[] if incident.resolved else await history(ledger, incident.cluster, unwell),
         on_call=routes.services.settings.incidents.on_call if calls else (),
         muted_until=await muted_until(ledger, incident.cluster),
         now=ledger.now(),

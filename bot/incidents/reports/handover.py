@@ -7,16 +7,27 @@ from datetime import datetime, timedelta
 
 from bot.approvals import requests
 from bot.approvals.pins import all_pins, sentences
-from bot.incidents import memory
-from bot.incidents.board import WATCHES, Watch, muted_until
 from bot.incidents.gauges import last_polls
-from bot.incidents.losses import ENDINGS, Losses, losses, peaks, spells
-from bot.incidents.records import TOPIC, Incident, IncidentEvent, Origin, absences, load_many, open_incidents
+from bot.incidents.history import repeat_offenders
+from bot.incidents.records import (
+    TOPIC,
+    WATCHES,
+    Incident,
+    IncidentEvent,
+    Origin,
+    Watch,
+    absences,
+    load_many,
+    muted_until,
+    open_incidents,
+)
+from bot.incidents.reports.downtime import ENDINGS, Losses, downtimes, losses, peaks
 from bot.incidents.settings import IncidentSettings
-from bot.incidents.standing import Standing, standing
+from bot.incidents.status import IncidentStatus, status_of
 from bot.ledger.entries import Draft, Entry, typed
 from bot.ledger.store import Ledger, Query
 from diagnostics.errors import BadInput, CannotAnswer
+from diagnostics.findings import Report
 from diagnostics.words import listed, moment
 
 SHIFT = timedelta(hours=12)
@@ -50,7 +61,7 @@ class Handover:
     muted_until: datetime | None
     out_now: int
     new: tuple[int, ...]  # the numbers of the incidents that opened or reopened
-    unfinished: tuple[Standing, ...]  # open, or resolved by hand with nodes still out
+    unfinished: tuple[IncidentStatus, ...]  # open, or resolved by hand with nodes still out
     fixed: tuple[Incident, ...]
     waiting: tuple[Waiting, ...]
     overrides: tuple[str, ...]
@@ -101,7 +112,7 @@ async def _handover(ledger: Ledger, cluster: str, since: datetime, entries: Sequ
         n for n in numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED) if incidents[n].origin is not Origin.INHERITED
     }
     worst_first = sorted((incidents[n] for n in live), key=lambda one: (_ORDER.index(one.origin), -len(one.nodes)))
-    found = spells(entries, current, since, now)
+    found = downtimes(entries, current, since, now)
     return Handover(
         cluster=cluster,
         since=since,
@@ -110,7 +121,7 @@ async def _handover(ledger: Ledger, cluster: str, since: datetime, entries: Sequ
         muted_until=await muted_until(ledger, cluster),
         out_now=sum(not absence.back_at for absence in current.values()),
         new=tuple(sorted(new)),
-        unfinished=tuple([await standing(ledger, one) for one in worst_first]),
+        unfinished=tuple([await status_of(ledger, one) for one in worst_first]),
         fixed=tuple(incidents[number] for number in sorted(numbers(IncidentEvent.RESOLVED) - live)),
         waiting=tuple(
             Waiting(text=str(one.proposal), by=one.made.by_name or one.made.by, expires=one.terms.expires)
@@ -119,8 +130,11 @@ async def _handover(ledger: Ledger, cluster: str, since: datetime, entries: Sequ
         ),
         overrides=tuple(entry.text for entry in of(requests.RequestEvent.OVERRIDDEN)),
         pins=tuple(sentences(await all_pins(ledger, cluster))),
-        repeat_offenders=tuple(await memory.repeat_offenders(ledger, cluster, sorted({s.node for s in found}))),
-        warnings=tuple(entry.text.partition(": ")[2] for entry in of(IncidentEvent.WARNING)),
+        repeat_offenders=tuple(await repeat_offenders(ledger, cluster, sorted({s.node for s in found}))),
+        warnings=tuple(
+            " ".join(finding.summary for finding in typed(Report, entry.data).findings)
+            for entry in of(IncidentEvent.WARNING)
+        ),
         losses=losses(found),
         chart=tuple(peaks(found, since, now, CHART_PARTS)),
     )

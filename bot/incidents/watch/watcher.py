@@ -7,14 +7,15 @@ from datetime import datetime, timedelta
 import structlog
 
 from bot.clusters import Cluster
-from bot.incidents import grouping, hindsight, progress
-from bot.incidents.board import Board, read_board, store_board
 from bot.incidents.gauges import last_polls, mark_polled
-from bot.incidents.paging import page
-from bot.incidents.probes import Probe, probe
 from bot.incidents.records import Incident, Origin, absences
 from bot.incidents.settings import IncidentSettings
-from bot.incidents.sightings import Hindsight, as_unlisted, leaving, observe
+from bot.incidents.watch import grouping, lifecycle, missed
+from bot.incidents.watch.attribution import actions_on
+from bot.incidents.watch.changes import as_unlisted, leaving, observe
+from bot.incidents.watch.paging import page
+from bot.incidents.watch.probes import Probe, probe
+from bot.incidents.watch.state import ClusterState, read_state, store_state
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.store import Conflict, Ledger
 from diagnostics.errors import Refusal
@@ -90,92 +91,92 @@ class Watcher:
 
     async def _blind(self, why: str) -> None:
         log.warning("cannot see the cluster", cluster=self._cluster.name, why=why)
-        reading = await read_board(self._ledger, self._cluster.name, ())
+        snapshot = await read_state(self._ledger, self._cluster.name, ())
         self._watched_since = None
-        self._failures = [*self._failures, reading.board.now][:FAILURES_TO_BLIND]
+        self._failures = [*self._failures, snapshot.state.now][:FAILURES_TO_BLIND]
         if len(self._failures) == FAILURES_TO_BLIND:
-            progress.lose_sight(reading.board, why, self._failures[0])
-        page(reading.board, self._remind_after)
-        await store_board(self._ledger, reading)
+            lifecycle.open_blind(snapshot.state, why, self._failures[0])
+        page(snapshot.state, self._remind_after)
+        await store_state(self._ledger, snapshot)
         for key in [key for key, task in self.probes.items() if task.done()]:
             del self.probes[key]  # stale by the time that they can be used
 
     async def _see(self, survey: Survey, ended: dict[int | None, Probe]) -> None:
         ledger, name = self._ledger, self._cluster.name
-        reading = await read_board(ledger, name, (node.name for node in survey.out))
-        board = reading.board
-        last_look = (await last_polls(ledger)).get(name) or board.watch.changed or board.now
-        look_back = self._watched_since is None or board.now - (self._looked_back or board.now) >= BETWEEN_LOOKS_BACK
-        past = await self._missed(board, last_look) if look_back else []
-        deeds = await hindsight.deeds_on(ledger, board, leaving(board.absences, survey), last_look)
+        snapshot = await read_state(ledger, name, (node.name for node in survey.out))
+        state = snapshot.state
+        last_look = (await last_polls(ledger)).get(name) or state.watch.changed or state.now
+        look_back = self._watched_since is None or state.now - (self._looked_back or state.now) >= BETWEEN_LOOKS_BACK
+        past = await self._missed(state, last_look) if look_back else []
+        actions = await actions_on(ledger, state, leaving(state.absences, survey), last_look)
 
-        progress.regain_sight(board)
-        observe(board, survey, Hindsight(deeds, hindsight.returns(past)))
-        self._apply(board, ended)
+        lifecycle.resolve_blind(state)
+        observe(state, survey, actions, missed.returns(past))
+        self._apply(state, ended)
         awaited = [key for key in self.probes if key not in ended]
-        awaited += [incident.number for incident in board.open() if self._needs_proof(board, incident)]
-        progress.clear_by_time(
-            board, timedelta(seconds=survey.quiet_seconds), self._watched_since or board.now, awaited
+        awaited += [incident.number for incident in state.open() if self._needs_proof(state, incident)]
+        lifecycle.clear_by_time(
+            state, timedelta(seconds=survey.quiet_seconds), self._watched_since or state.now, awaited
         )
-        progress.retire(board)
-        progress.resolve_finished(board)
-        page(board, self._remind_after)
-        await store_board(ledger, reading)
+        lifecycle.retire(state)
+        lifecycle.resolve_finished(state)
+        page(state, self._remind_after)
+        await store_state(ledger, snapshot)
 
-        await mark_polled(ledger, name, board.now)
-        self._failures, self._watched_since = [], self._watched_since or board.now
-        self._looked_back = board.now if look_back else self._looked_back
+        await mark_polled(ledger, name, state.now)
+        self._failures, self._watched_since = [], self._watched_since or state.now
+        self._looked_back = state.now if look_back else self._looked_back
         self.probes = {key: task for key, task in self.probes.items() if key not in ended}
-        self._start_probes(board)
+        self._start_probes(state)
 
-    async def _missed(self, board: Board, last_look: datetime) -> list[PastReason]:
-        if not board.watch.started:
+    async def _missed(self, state: ClusterState, last_look: datetime) -> list[PastReason]:
+        if not state.watch.started:
             return []
         # With an overlap, because accounting runs behind, and another watcher may not have looked back for a while.
-        since = max(last_look - 3 * BETWEEN_LOOKS_BACK, board.watch.started, board.now - FURTHEST_BACK)
+        since = max(last_look - 3 * BETWEEN_LOOKS_BACK, state.watch.started, state.now - FURTHEST_BACK)
         try:
             async with asyncio.timeout(READ_SECONDS / 4):
                 past = await self._cluster.fresh.past_reasons(since)
         except Exception as error:  # many sites keep no accounting
-            log.warning("cannot read past outages", cluster=board.cluster, why=str(error) or type(error).__name__)
+            log.warning("cannot read past outages", cluster=state.cluster, why=str(error) or type(error).__name__)
             return []
-        await hindsight.tell_missed(self._ledger, board, past, since)
+        await missed.record_missed(self._ledger, state, past, since)
         return past
 
-    def _apply(self, board: Board, ended: dict[int | None, Probe]) -> None:
+    def _apply(self, state: ClusterState, ended: dict[int | None, Probe]) -> None:
         for number, result in ended.items():
             if number is None:
-                grouping.group(board, result)
-            elif number in board.incidents and not board.incidents[number].resolved:
-                progress.clear_by_probe(board, number, result)
-                members = board.members(number)
+                grouping.group(state, result)
+            elif number in state.incidents and not state.incidents[number].resolved:
+                lifecycle.clear_by_probe(state, number, result)
+                members = state.members(number)
                 current = result.about([node for node in result.nodes if node in members])
-                if _may_diagnose(board, board.incidents[number], current):
-                    progress.diagnose(board, number, current)
+                if _may_diagnose(state, state.incidents[number], current):
+                    lifecycle.diagnose(state, number, current)
 
-    def _start_probes(self, board: Board) -> None:
-        if None not in self.probes and (waiting := grouping.waiting(board)):
+    def _start_probes(self, state: ClusterState) -> None:
+        if None not in self.probes and (waiting := grouping.waiting(state)):
             self.probes[None] = asyncio.create_task(probe(self._ledger, self._cluster, waiting, FIRST_PROBE_SECONDS))
-        incidents = [incident for incident in board.open() if board.members(incident.number)]
+        incidents = [incident for incident in state.open() if state.members(incident.number)]
         self._probed = {
             one.number: at
             for one in incidents
-            if (at := self._probed.get(one.number, board.now if _just_diagnosed(board, one) else None))
+            if (at := self._probed.get(one.number, state.now if _just_diagnosed(state, one) else None))
         }
         for incident in incidents:
             number = incident.number
-            if number not in self.probes and len(self.probes) < MOST_PROBES and self._is_due(board, incident):
-                self._probed[number] = board.now
-                members = board.members(number)
+            if number not in self.probes and len(self.probes) < MOST_PROBES and self._is_due(state, incident):
+                self._probed[number] = state.now
+                members = state.members(number)
                 self.probes[number] = asyncio.create_task(probe(self._ledger, self._cluster, members, PROBE_SECONDS))
 
-    def _needs_proof(self, board: Board, incident: Incident) -> bool:
+    def _needs_proof(self, state: ClusterState, incident: Incident) -> bool:
         """Whether a node has come back since the last probe began."""
         last = self._probed.get(incident.number)
-        return any(a.back_at and (not last or a.back_at > last) for a in board.members(incident.number).values())
+        return any(a.back_at and (not last or a.back_at > last) for a in state.members(incident.number).values())
 
-    def _is_due(self, board: Board, incident: Incident) -> bool:
-        if self._needs_proof(board, incident):
+    def _is_due(self, state: ClusterState, incident: Incident) -> bool:
+        if self._needs_proof(state, incident):
             return True
         if incident.origin is Origin.DELIBERATE:
             return False
@@ -183,17 +184,17 @@ class Watcher:
         if not last or last < incident.grew:
             return True
         # The longer nothing has changed, the less often it is probed.
-        changed = max(absence.seen_at for absence in board.members(incident.number).values())
-        return board.now - last >= min(max(4 * self._every, (last - changed) / 4), LONGEST_BETWEEN_PROBES)
+        changed = max(absence.seen_at for absence in state.members(incident.number).values())
+        return state.now - last >= min(max(4 * self._every, (last - changed) / 4), LONGEST_BETWEEN_PROBES)
 
 
-def _just_diagnosed(board: Board, incident: Incident) -> bool:
-    return incident.origin is Origin.FAULT and incident.opened == board.now and bool(incident.diagnosed)
+def _just_diagnosed(state: ClusterState, incident: Incident) -> bool:
+    return incident.origin is Origin.FAULT and incident.opened == state.now and bool(incident.diagnosed)
 
 
-def _may_diagnose(board: Board, incident: Incident, result: Probe) -> bool:
+def _may_diagnose(state: ClusterState, incident: Incident, result: Probe) -> bool:
     """A probe of a node that was just changing, as after a resume, does not overturn an earlier one."""
-    changing = [node for node in result.sample if result.started - board.absences[node].seen_at < SETTLE]
+    changing = [node for node in result.sample if result.started - state.absences[node].seen_at < SETTLE]
     found = {node: finding.cause for node, finding in result.leading().items()}
     overturns = any(incident.diagnosed.get(node, incident.cause) != found.get(node) for node in changing)
     return incident.origin is Origin.INHERITED or (incident.origin is Origin.FAULT and not overturns)

@@ -11,19 +11,19 @@ from bot.ledger.store import Query
 from bot.people.groups import Person, is_group
 from diagnostics.errors import BadInput
 from handlers.slack.conversation import Conversation
-from handlers.slack.incidents.drawing import incident_layout, permalink
-from handlers.slack.incidents.responding import privately, responder
+from handlers.slack.incidents.card import incident_layout, permalink
+from handlers.slack.incidents.responses import privately, responder
 from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed
 from templates import slack
 from templates.document import document
 
-MAKING_SECONDS = 20  # for which a second click is taken for the same wish
+MAKING_SECONDS = 20  # for which a second click is taken for the same verb
 MOST_NAMES_TRIED = 5
 MOST_INVITED = 100
 
 
-class Channels:
+class OwnChannels:
     def __init__(self, routes: Routes) -> None:
         self._routes, self._ledger, self._workspace = routes, routes.services.ledger, routes.workspace
         routes.buttons["own-channel"] = privately(self._open)

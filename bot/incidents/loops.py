@@ -1,0 +1,34 @@
+"""The background work of incidents, by name. Each loop runs on one replica at a time."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from bot.clusters import Cluster, Clusters
+from bot.incidents.reports.handover import keep_schedule
+from bot.incidents.settings import IncidentSettings
+from bot.incidents.watch.sweep import keep_sweeping
+from bot.incidents.watch.watcher import Watcher
+from bot.ledger.sharing import lead
+from bot.ledger.store import Ledger
+from bot.settings import Settings
+
+
+def incident_loops(
+    ledger: Ledger, clusters: Clusters, settings: Settings
+) -> dict[str, Callable[[], Coroutine[Any, Any, None]]]:
+    incidents = settings.incidents
+    watched = [cluster for cluster in clusters.values() if cluster.site.watch_seconds]
+    work: dict[str, Callable[[], Awaitable[None]]] = {}
+    for cluster in watched:
+        work[f"watcher/{cluster.name}"] = partial(_watch, ledger, cluster, incidents)
+        if minutes := incidents.sweep_minutes:
+            work[f"sweep/{cluster.name}"] = partial(keep_sweeping, ledger, cluster, timedelta(minutes=minutes))
+    if watched and incidents.handover_at and settings.slack.incident_channel:
+        work["handover"] = partial(keep_schedule, ledger, incidents)
+    return {name: partial(lead, ledger, name, loop) for name, loop in work.items()}
+
+
+async def _watch(ledger: Ledger, cluster: Cluster, settings: IncidentSettings) -> None:
+    await Watcher(ledger, cluster, settings).run()

@@ -1,0 +1,1 @@
+"""The watcher: what it sees at each poll, which incident that belongs to, and who is paged."""
