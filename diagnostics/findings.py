@@ -29,6 +29,16 @@ class Resume(StrEnum):
     READY = "ready"
 
 
+class Blame(StrEnum):
+    """Whose fault it is that a job failed."""
+
+    JOB = "job"
+    NODE = "node"
+    PERSON = "person"
+    CLUSTER = "cluster"
+    UNKNOWN = "unknown"
+
+
 class Severity(StrEnum):
     """Worst first."""
 
@@ -89,6 +99,8 @@ class Finding:
     severity: Severity = Severity.FAULT
     outlook: Outlook | None = None
     resume: Resume | None = None
+    blame: Blame | None = None
+    blamed_nodes: tuple[str, ...] = ()
     evidence: tuple[Evidence, ...] = ()
     next_steps: tuple[Step, ...] = ()  # the least drastic first
     steps_are_alternatives: bool = False  # any one of them will do; otherwise they are taken in order

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
 from diagnostics.errors import BadInput
 from diagnostics.findings import Check, Report, Severity, Unread
@@ -49,6 +50,12 @@ class PastReason:
     end: datetime | None = None
 
 
+class JobPhase(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    ENDED = "ended"
+
+
 class System(ABC):
     """One cluster. Text arguments are what the user typed, tidied; a method raises BadInput or CannotAnswer."""
 
@@ -72,6 +79,14 @@ class System(ABC):
     @abstractmethod
     async def check(self) -> list[Check]:
         """Test the site's set-up."""
+
+    async def why_failed(self, subject: str) -> Report:
+        """For a job in whatever state, or for a user's recent failures."""
+        raise BadInput("This kind of cluster keeps no record of how jobs ended; ask why-pending instead.")
+
+    async def job_phase(self, subject: str) -> JobPhase:
+        """One cheap look at a job, for polling."""
+        raise BadInput("This cluster has no jobs to follow; ask why-pending about the app again later.")
 
     async def listed(self, names: Collection[str]) -> set[str]:
         """Those of the names that are this cluster's nodes."""

@@ -29,6 +29,10 @@ class Marathon(System):
     async def why_pending(self, subject: str) -> Report:
         return self._with_login(await pending.why_pending(self._transport, subject))
 
+    async def why_failed(self, subject: str) -> Report:
+        """Marathon relaunches a task that fails, so the answer about a waiting app already holds its last failure."""
+        return await self.why_pending(subject)
+
     async def drain_report(self, scope: str) -> Report:
         names = hostlist.expand(scope)
         roster, metrics = await asyncio.gather(self._roster(), read(self._transport, METRICS))
