@@ -1,8 +1,8 @@
 """The configured clusters, ready to be asked, and the choice among them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from typing import Protocol, runtime_checkable
 
 from bot.settings import Settings
 from diagnostics.actions import Action
@@ -16,8 +16,6 @@ from diagnostics.transport.shared import SharedReads
 from diagnostics.words import clip, listed
 
 UNNAMED = "slurm"
-
-Question = Callable[[str], Coroutine[Any, Any, Report]]
 
 
 @runtime_checkable
@@ -36,12 +34,12 @@ class Cluster:
         self.system = site.system(self._shared)
         self.fresh = site.system(self.transport)  # for whatever an action rests on
         self.actions: Mapping[str, Action] = {name: site.offered_actions[name] for name in site.actions}
-        self._asked: dict[tuple[Question, str], asyncio.Task[Report]] = {}
+        self._asked: dict[Hashable, asyncio.Future[Report]] = {}
 
-    async def together(self, question: Question, subject: str) -> Report:
+    async def together(self, question: Callable[..., Awaitable[Report]], *arguments: Hashable) -> Report:
         """Those who ask the same at the same time get one answer: to work one out can take tens of megabytes."""
-        if (key := (question, subject)) not in self._asked:
-            self._asked[key] = asyncio.create_task(question(subject))
+        if (key := (question, arguments)) not in self._asked:
+            self._asked[key] = asyncio.ensure_future(question(*arguments))
             self._asked[key].add_done_callback(lambda _: self._asked.pop(key))
         return await asyncio.shield(self._asked[key])
 

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 
 from bot.clusters import Cluster, Clusters, open_transport, sites
+from bot.ledger.private import never_used
 from bot.ledger.store import Ledger, open_ledger
 from bot.measured import Measured
 from bot.settings import Settings, secret
@@ -15,6 +16,11 @@ class Services:
     settings: Settings
     clusters: Clusters
     ledger: Ledger
+
+
+def has_ledger(settings: Settings) -> bool:
+    """Whether a bot has run with these settings, as far as this host can tell."""
+    return bool(secret("REDIS_URL")) or not never_used(settings.state_dir)
 
 
 def ledger_of(settings: Settings) -> AbstractAsyncContextManager[Ledger]:

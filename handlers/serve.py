@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -17,13 +17,13 @@ from slack_bolt.async_app import AsyncApp
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
 from bot.ledger.durability import check_durability
+from bot.loops import Loops
 from bot.services import Services, open_services
 from bot.settings import Settings
-from diagnostics.errors import CannotAnswer
 from handlers.http import health_routes, listening
 from handlers.slack.app import Listeners
+from handlers.slack.dispatcher import Dispatcher
 from handlers.slack.features import build_routes
-from handlers.slack.reception import Reception
 from handlers.slack.workspace import Workspace, inbound_secret, open_workspace
 
 FINISH_SECONDS = 25
@@ -50,22 +50,20 @@ async def serve(settings: Settings) -> None:
 
 async def _run(services: Services, workspace: Workspace, secret: str, stop: asyncio.Event) -> None:
     settings, routes = services.settings, build_routes(services, workspace)
-    reception = Reception(routes)
+    dispatcher = Dispatcher(routes)
     over_http = settings.slack.mode == "http"
-    app = Listeners(routes, reception).app(secret if over_http else None)
+    app = Listeners(routes, dispatcher).app(secret if over_http else None)
     address = settings.http.listen or (DEFAULT_LISTEN if over_http else None)
-    loops: list[asyncio.Task[None]] = []
+    loops = Loops(services, routes.loops)
 
     def ready() -> None:
-        loops.extend(asyncio.create_task(loop()) for loop in routes.loops)
-        for task in loops:
-            task.add_done_callback(lambda _: stop.set())  # only a bug ends one: better restarted than half alive
+        loops.start(on_end=stop.set)  # it is better to be restarted than to run with a loop missing
         log.info("ready", mode=settings.slack.mode, clusters=list(services.clusters), listen=address)
         _tell_systemd("READY=1")
 
-    async with AsyncExitStack() as stack:  # unwinds backwards: the doors shut, then questions end, then actions
-        stack.push_async_callback(_wind_down, loops)
-        stack.push_async_callback(reception.finish, FINISH_SECONDS)
+    async with AsyncExitStack() as stack:  # unwinds backwards: no new requests, then questions end, then actions
+        stack.push_async_callback(loops.stop)
+        stack.push_async_callback(dispatcher.finish, FINISH_SECONDS)
         link = None if over_http else await stack.enter_async_context(_socket_client(app, workspace, secret))
         if address:
             site = app.web_app() if over_http else web.Application()
@@ -77,16 +75,6 @@ async def _run(services: Services, workspace: Workspace, secret: str, stop: asyn
             ready()
         await stop.wait()
         log.info("stopping")
-
-
-async def _wind_down(loops: Sequence[asyncio.Task[None]]) -> None:
-    """The first loop is the announcer, which stays until the others have ended, to say how an action did."""
-    for group in (loops[1:], loops[:1]):
-        while running := [task for task in group if task.cancel()]:
-            await asyncio.wait(running, timeout=FINISH_SECONDS)
-    if ended := [task for task in loops if not task.cancelled()]:
-        log.error("background work ended", exc_info=ended[0].exception())
-        raise CannotAnswer("drainbot stopped on a fault of its own; its log has the details for a bug report.")
 
 
 @asynccontextmanager

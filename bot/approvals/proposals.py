@@ -12,7 +12,7 @@ from bot.clusters import Cluster
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger
 from bot.people.groups import NotAllowed
-from bot.questions import with_memory
+from bot.questions.answering import with_memory
 from diagnostics.actions import Action
 from diagnostics.errors import BadInput, Refusal
 from diagnostics.findings import Finding, Report, Resume, Unread, rank

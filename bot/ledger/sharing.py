@@ -1,7 +1,7 @@
 """How replicas share work: a consumer group for work that any may do, a lease for work that one must do alone."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -26,6 +26,7 @@ return 1"""
 _DROP_LEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 
 Handler = Callable[[list[Entry]], Awaitable[None]]
+Loop = Callable[[], Coroutine[Any, Any, None]]  # background work, which runs until it is cancelled
 
 log = structlog.get_logger()
 

@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
+from bot.questions.table import QUESTIONS
 from diagnostics.errors import BadInput, Refusal
-from handlers.cli import audit, explain, gate, incidents, pcluster, questions, setup
+from handlers.cli import audit, explain, gate, incidents, pcluster, setup
+from handlers.cli.questions import command_for
 
 app = typer.Typer(
     help="Why a job waits, why a node is out, and who put it back.",
@@ -17,14 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_OWN_COMMANDS = {"pcluster-check": pcluster.pcluster_check}  # in a terminal it can also read a file
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Ask": [
-        questions.why_pending,
-        questions.drain_report,
-        questions.why_node,
-        explain.explain,
-        pcluster.pcluster_check,
-    ],
+    "Ask": [*(_OWN_COMMANDS.get(name) or command_for(each) for name, each in QUESTIONS.items()), explain.explain],
     "Look back": [audit.audit, incidents.handover, incidents.rca],
     "Set up and run": [setup.serve, setup.check, setup.manifest, gate.gate],
 }

@@ -2,15 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+import structlog
+
 from bot.clusters import Cluster, open_transport, site_named, sites
+from bot.questions.answering import answer
+from bot.questions.table import Question
+from bot.services import has_ledger, ledger_of
 from bot.settings import Settings, load_settings
-from diagnostics.errors import BadInput
+from diagnostics.errors import BadInput, Refusal
+from diagnostics.findings import Report, Unread
 from diagnostics.registry import KINDS
 from diagnostics.site import Site
+from diagnostics.system import Progress
 from diagnostics.transport.commands import Transport
 from diagnostics.transport.replay import Recorder, Replay, check_writable
 
@@ -25,6 +33,25 @@ class Reach:
     ssh_config: Path | None = None
     record: Path | None = None
     replay: Path | None = None
+
+    def answer(self, question: Question, subject: str, progress: Progress | None = None) -> tuple[str, Report]:
+        """With pins and history, if the bot's ledger can be reached from here and is about this cluster."""
+
+        async def ask(cluster: Cluster) -> Report:
+            settings = load_settings(self.config)
+            configured = not self.replay and cluster.name in sites(settings)
+            async with AsyncExitStack() as stack:
+                ledger, unread = None, []
+                try:
+                    if configured and has_ledger(settings):
+                        ledger = await stack.enter_async_context(ledger_of(settings))
+                except Refusal as refusal:
+                    unread.append(Unread("pins and history in the ledger", str(refusal)))
+                report = await answer(question, cluster, subject, ledger=ledger, progress=progress)
+            return replace(report, unread=(*report.unread, *unread))
+
+        structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the output is the answer alone
+        return self.ask(ask)
 
     def ask(self, question: Callable[[Cluster], Awaitable[Answer]]) -> tuple[str, Answer]:
         """The cluster's name, and its answer."""

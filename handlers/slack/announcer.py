@@ -11,11 +11,11 @@ import structlog
 from bot.approvals.requests import Place
 from bot.ledger.entries import Entry
 from bot.ledger.sharing import Follower, Handler, lead
+from bot.loops import ANNOUNCER
 from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed
 from templates import slack
 
-NAME = "announcer"
 POST_SECONDS = 1.1  # in one channel
 UPDATE_SECONDS = 1.3  # in the whole workspace
 BURST = 4
@@ -45,7 +45,7 @@ class Announcer:
         self._ledger, self._workspace = routes.services.ledger, routes.workspace
         self._handlers: list[tuple[Collection[str], Handler]] = []
         self._booked_until: dict[str, float] = defaultdict(float)
-        routes.loops.append(self._run)
+        routes.loops[ANNOUNCER] = self._run
 
     def on(self, kinds: Collection[str], handle: Handler) -> None:
         """`handle` gets a topic's new entries of these kinds, maybe more than once. It should draw current state."""
@@ -64,7 +64,8 @@ class Announcer:
 
     async def _run(self) -> None:
         kinds = {kind for kinds, _ in self._handlers for kind in kinds}
-        await lead(self._ledger, NAME, lambda: Follower(self._ledger, NAME, kinds, self._announce).run(GRACE_SECONDS))
+        ledger = self._ledger
+        await lead(ledger, ANNOUNCER, lambda: Follower(ledger, ANNOUNCER, kinds, self._announce).run(GRACE_SECONDS))
 
     async def _announce(self, entries: list[Entry]) -> None:
         for kinds, handle in self._handlers:

@@ -3,11 +3,11 @@
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from pydantic import TypeAdapter
 
 from bot.clusters import Cluster
+from bot.questions.table import Question
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Report, Resume
@@ -25,8 +25,13 @@ _ROOM_FOR_WORDS = 1700  # of a button's 2,000 characters
 class Answer:
     report: Report
     cluster: Cluster | None
-    words: str  # what to type to ask it afresh
-    kind: Literal["job", "survey", "probe", "paste"]
+    question: Question | None = None  # none for a paste
+    subject: str = ""
+
+    @property
+    def words(self) -> str:
+        """What to type to ask it afresh."""
+        return f"{self.question.name} {self.cluster.name} {self.subject}" if self.question and self.cluster else ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,12 +47,11 @@ class View:
 
 
 _VIEW = TypeAdapter(View)
-Question = Callable[[Conversation, str], Awaitable[Answer]]
 
 
 class Answers:
     def __init__(self, routes: Routes) -> None:
-        self.questions: dict[str, Question] = {}
+        self.questions: dict[str, Callable[[Conversation, str], Awaitable[Answer]]] = {}
         self._routes = routes
         self._kept: dict[str, Answer] = {}
         routes.buttons["view"] = self._view
@@ -105,24 +109,24 @@ def _render(answer: Answer, view: View, public: bool, sharer: str | None = None)
         return _VIEW.dump_json(replace(view, **changes), exclude_defaults=True).decode()  # type: ignore[arg-type]
 
     def offers(finding: Finding) -> list[Offer]:
-        if cluster and answer.kind == "paste" and finding.subjects and not finding.diagnose:
+        if cluster and not question and finding.subjects and not finding.diagnose:
             return [offer("Diagnose", f"why-pending {cluster.name} {finding.subjects[0]}", view.thread)]
         return finding_offers(cluster, finding, view.thread) if cluster else []
 
-    cluster, report = answer.cluster, answer.report
+    cluster, report, question = answer.cluster, answer.report, answer.question
     controls = []
     if not view.evidence and (report.unread or any(finding.evidence for finding in report.findings)):
         controls.append(Offer("Evidence", "view", value(evidence=True, start=0)))
-    if answer.kind == "probe" and view.words:
+    if question and question.probes and view.words:
         controls.append(offer("Check again", view.words, view.thread))
     if not public:
         controls.append(Offer("Share to channel", "view", value(share=True)))
-    depth: Depth = "full" if view.evidence else "quoted" if answer.kind == "paste" else "brief"
+    depth: Depth = "full" if view.evidence else "brief" if question else "quoted"
     layout = report_document(
         report,
         cluster.name if cluster else "",
         depth=depth,
-        survey=answer.kind == "survey",
+        survey=bool(question and question.survey),
         offers=offers,
         controls=controls,
         shared_by=sharer,

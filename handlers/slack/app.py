@@ -1,4 +1,4 @@
-"""The Bolt app: acknowledges each of Slack's payloads, and turns it into a conversation for the reception."""
+"""The Bolt app: acknowledges each of Slack's payloads, and turns it into a conversation for the dispatcher."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ from bot.people.groups import Person
 from diagnostics.errors import BadInput
 from diagnostics.words import clip
 from handlers.slack.conversation import FORM_STATE, Conversation
-from handlers.slack.reception import Reception
+from handlers.slack.dispatcher import Dispatcher
 from handlers.slack.routes import WORDS, Routes, Submission
 from handlers.typed import from_slack, tidy
 from templates.blockkit import text_in
@@ -27,8 +27,8 @@ _ANY = re.compile("")
 
 
 class Listeners:
-    def __init__(self, routes: Routes, reception: Reception) -> None:
-        self._routes, self._accept = routes, reception.accept
+    def __init__(self, routes: Routes, dispatcher: Dispatcher) -> None:
+        self._routes, self._accept = routes, dispatcher.accept
 
     def app(self, signing_secret: str | None) -> AsyncApp:
         workspace = self._routes.workspace
@@ -65,7 +65,7 @@ class Listeners:
         )
         name = body["command"].removeprefix(self._routes.command("")).removeprefix("/")
         words = f"{name if name in self._routes.verbs else ''} {from_slack(body.get('text', ''))}"
-        self._accept(body["trigger_id"], conversation, _wish(words), partial(self._say, conversation, words))
+        self._accept(body["trigger_id"], conversation, _summary(words), partial(self._say, conversation, words))
 
     async def mention(self, body: Payload, event: Payload) -> None:
         if event.get("bot_id") or "edited" in event or "user" not in event:
@@ -88,19 +88,19 @@ class Listeners:
         pasted = conversation.files or event.get("attachments") or "\n" in words.strip()
         if verb not in self._routes.verbs and (pasted or (verb and not self._guess(verb))):
             words = f"explain {words}"
-        self._accept(body["event_id"], conversation, _wish(words), partial(self._say, conversation, words))
+        self._accept(body["event_id"], conversation, _summary(words), partial(self._say, conversation, words))
 
     async def click(self, ack: AsyncAck, body: Payload, action: Payload) -> None:
         await ack()
         name, value = action["action_id"].partition(":")[0], action.get("value", "")
-        conversation, wish = self._interaction(body), f"press {name}"
+        conversation, summary = self._interaction(body), f"press {name}"
         conversation.aloud = conversation.thread is not None and not body.get("container", {}).get("is_ephemeral")
         with suppress(ValidationError):
             said = WORDS.validate_json(value)
-            conversation.thread, wish = conversation.thread or said.thread, _wish(said.words)
+            conversation.thread, summary = conversation.thread or said.thread, _summary(said.words)
             value = said.words if name == "say" else value
         handle = self._say if name == "say" else self._routes.buttons.get(name, _outdated)
-        self._accept(body["trigger_id"], conversation, wish, partial(handle, conversation, value))
+        self._accept(body["trigger_id"], conversation, summary, partial(handle, conversation, value))
 
     async def shortcut(self, ack: AsyncAck, body: Payload) -> None:
         await ack()
@@ -122,8 +122,8 @@ class Listeners:
         conversation = replace(
             self._interaction(body), channel=state.channel, thread=state.thread, among_replies=state.among_replies
         )
-        wish = f"send the form {view['callback_id']}"
-        self._accept(view["id"], conversation, wish, partial(form.submit, conversation, submission))
+        summary = f"send the form {view['callback_id']}"
+        self._accept(view["id"], conversation, summary, partial(form.submit, conversation, submission))
 
     async def _say(self, conversation: Conversation, words: str) -> None:
         name, rest = _split(words)
@@ -190,7 +190,7 @@ def _attached(message: Payload) -> Iterator[str]:
         yield from_slack("\n".join(filter(None, parts)) or attachment.get("fallback") or "")
 
 
-def _wish(words: str) -> str:
+def _summary(words: str) -> str:
     """For the log and the ledger, which a paste stays out of."""
     name, rest = _split(words)
     return clip(name if name == "explain" else f"{name} {rest}", 100)

@@ -3,13 +3,12 @@
 from typing import Any
 
 from bot.people.groups import is_group
+from bot.questions.table import QUESTIONS
 from bot.settings import Settings
 
 EXPLAIN_SHORTCUT = "explain"
 SLASH_COMMANDS = {
-    "why-pending": ("[job or user]", "Why a job waits, whether it will ever start, and the fix"),
-    "drain-report": ("[nodes or partition]", "Every node that is out, grouped by cause, worst first"),
-    "why-node": ("<nodes>", "The root cause, the fix, and whether a resume would hold"),
+    **{name: (each.usage, each.about) for name, each in QUESTIONS.items() if each.slash_command},
     "drainbot": ("resume | pin | audit | handover | help", "Ask for a change, or look back"),
 }
 

@@ -44,7 +44,7 @@ class Pastes:
                 parts.append((file.get("name", "the file"), BytesIO(data)))
             report = await compute(explain, parts, self._signatures)
         cluster, report = await self._place(conversation, report)
-        await self._answers.show(conversation, Answer(report=report, cluster=cluster, words="", kind="paste"))
+        await self._answers.show(conversation, Answer(report=report, cluster=cluster))
 
     async def _place(self, conversation: Conversation, report: Report) -> tuple[Cluster | None, Report]:
         """The first cluster that knows something that the paste names, and the report with only that to diagnose."""

@@ -1,13 +1,14 @@
 """What the bot answers to. Each feature registers its words, buttons and forms here."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from bot.approvals.service import ApprovalService
 from bot.clusters import Cluster
+from bot.ledger.sharing import Loop
+from bot.questions.table import QUESTIONS
 from bot.services import Services
 from handlers.slack.conversation import Conversation
 from handlers.slack.workspace import Workspace
@@ -74,7 +75,7 @@ class Routes:
     buttons: dict[str, Handler] = field(default_factory=dict)
     forms: dict[str, Form] = field(default_factory=dict)
     shortcuts: dict[str, Handler] = field(default_factory=dict)  # given the message's text
-    loops: list[Callable[[], Coroutine[Any, Any, None]]] = field(default_factory=list)  # run while the bot does
+    loops: dict[str, Loop] = field(default_factory=dict)  # background work that speaks to Slack
     topic: Callable[[Conversation], Awaitable[Topic | None]] = _no_topic
 
     async def target(self, conversation: Conversation, text: str) -> tuple[Cluster, str, str]:
@@ -86,3 +87,7 @@ class Routes:
     def command(self, name: str) -> str:
         """A slash command as this site types it."""
         return f"/{self.services.settings.slack.command_prefix}{name}"
+
+    def typed(self, verb: str) -> str:
+        """The shortest way to type a verb: its own slash command, if it has one."""
+        return self.command(verb if verb in QUESTIONS and QUESTIONS[verb].slash_command else f"drainbot {verb}")

@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from handlers.slack.reception import MOST_AT_ONCE
+from handlers.slack.dispatcher import MOST_AT_ONCE
 from tests.benchmarks.rig import bot_on, large_cluster, megabytes, timed
 
 MINUTES, FROZEN, A_SECOND = 10, range(2, 8), 3

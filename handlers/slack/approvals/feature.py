@@ -1,9 +1,5 @@
 """Puts approvals together: the words and buttons, the cards, and the work behind them."""
 
-from functools import partial
-
-from bot.approvals.deadlines import keep_deadlines
-from bot.approvals.executor import Executor
 from handlers.slack.announcer import Announcer
 from handlers.slack.approvals.asking import Asking
 from handlers.slack.approvals.cards import Cards
@@ -19,5 +15,3 @@ def add_approvals(routes: Routes, announcer: Announcer) -> None:
     Pinning(routes)
     Records(routes)
     Cards(routes, announcer)
-    services = routes.services
-    routes.loops += [Executor(services.ledger, services.clusters).run, partial(keep_deadlines, services.ledger)]

@@ -1,6 +1,5 @@
 """Puts incidents together in Slack: the threads, and the words and buttons."""
 
-from bot.incidents.loops import incident_loops
 from handlers.slack.announcer import Announcer
 from handlers.slack.incidents.bulletins import Bulletins
 from handlers.slack.incidents.own_channel import OwnChannels
@@ -12,7 +11,6 @@ from handlers.slack.routes import Routes
 
 def add_incidents(routes: Routes, announcer: Announcer) -> None:
     services = routes.services
-    routes.loops.extend(incident_loops(services.ledger, services.clusters, services.settings).values())
     Responses(routes)
     OwnChannels(routes)
     Reports(routes)

@@ -10,7 +10,6 @@ import structlog
 from pydantic import ValidationError
 from typer.testing import CliRunner
 
-from bot import questions
 from bot.approvals.executor import Executor
 from bot.incidents import responses
 from bot.incidents.history import history
@@ -19,6 +18,8 @@ from bot.incidents.reports.handover import call_if_due, handovers
 from bot.incidents.reports.rca import rca
 from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch.sweep import sweep
+from bot.questions.answering import answer
+from bot.questions.table import QUESTIONS
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Outlook
 from handlers.cli.main import app
@@ -52,7 +53,7 @@ async def test_reports_say_how_often_a_node_has_failed_and_what_fixed_it(rig):
         await rig.poll(1, days=days)
     rig.system.fail("n[1-2]")
     await rig.poll()
-    [found] = (await questions.why_node(rig.ledger, rig.cluster, "n[1-2]")).findings
+    [found] = (await answer(QUESTIONS["why-node"], rig.cluster, "n[1-2]", ledger=rig.ledger)).findings
     assert found.history == (
         "n1: third time in 30 days, last fixed by a resume outside drainbot (incident 3: munged is not running).",
     )

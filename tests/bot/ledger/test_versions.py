@@ -16,7 +16,8 @@ from bot.ledger.export import restore
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Query
 from bot.ledger.verify import verify
-from bot.questions import why_node
+from bot.questions.answering import answer
+from bot.questions.table import QUESTIONS
 from diagnostics.errors import BadInput
 from handlers.slack.approvals.cards import request_layout
 from templates.document import document
@@ -75,7 +76,7 @@ async def test_diagnosis_goes_on_without_a_ledger_that_cannot_be_read(ledger, he
     await ledger.redis.set("drainbot:head", head)
     rig = Rig(ledger)
     rig.system.fail("n1")
-    report = await why_node(ledger, rig.cluster, "n1")
+    report = await answer(QUESTIONS["why-node"], rig.cluster, "n1", ledger=ledger)
     assert ([found.cause for found in report.findings], len(report.unread)) == ([MUNGE], 1)
 
 

@@ -9,15 +9,16 @@ import pytest
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 
 from bot.clusters import Cluster, Clusters
+from bot.loops import Loops
 from bot.services import Services
 from bot.settings import Settings
 from deploy.sandbox.slack import LocalSlack
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Output, source_of
 from handlers.slack.app import Listeners
+from handlers.slack.dispatcher import Dispatcher
 from handlers.slack.features import build_routes
 from handlers.slack.manifest import manifest
-from handlers.slack.reception import Reception
 from handlers.slack.workspace import open_workspace
 
 
@@ -68,17 +69,17 @@ async def bot_on(ledger, controllers, sites=None, loops=False, **settings):
                 patch.setenv(name, value)
             async with open_workspace() as workspace:
                 routes = build_routes(Services(settings, clusters, ledger), workspace)
-                reception = Reception(routes)
-                socket = AsyncSocketModeHandler(Listeners(routes, reception).app(None), slack.env["SLACK_APP_TOKEN"])
+                dispatcher = Dispatcher(routes)
+                socket = AsyncSocketModeHandler(Listeners(routes, dispatcher).app(None), slack.env["SLACK_APP_TOKEN"])
                 await socket.connect_async()
-                running = [asyncio.create_task(loop()) for loop in routes.loops if loops]
+                background = Loops(routes.services, routes.loops)
+                if loops:
+                    background.start()
                 try:
                     await slack.connected(1)
                     yield slack
                 finally:
                     await socket.close_async()
-                    await reception.finish(5)
-                    for task in running:
-                        task.cancel()
-                    await asyncio.gather(*running, return_exceptions=True)
+                    await dispatcher.finish(5)
+                    await background.stop()
         assert slack.violations == []

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from handlers.slack import answers, conversation, reception
+from handlers.slack import answers, conversation, dispatcher
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
 from tests.handlers.slack.rig import Controller, bot_on, node_record
 
@@ -109,7 +109,7 @@ async def test_the_ack_comes_first_and_the_answer_replaces_the_placeholder(slack
 
 
 async def test_fifty_askers_share_one_read_and_excess_work_is_refused(slack, controller, monkeypatch):
-    monkeypatch.setattr(reception, "MOST_AT_ONCE", 50)
+    monkeypatch.setattr(dispatcher, "MOST_AT_ONCE", 50)
     controller.answering.clear()
     await asyncio.gather(*(slack.alice.command("/drain-report") for _ in range(51)))
     await slack.message("too many questions")

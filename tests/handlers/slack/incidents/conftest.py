@@ -11,9 +11,9 @@ from deploy.sandbox.slack import LocalSlack
 from diagnostics.slurm.site import SlurmSite
 from handlers.slack import announcer, workspace
 from handlers.slack.app import Listeners
+from handlers.slack.dispatcher import Dispatcher
 from handlers.slack.features import build_routes
 from handlers.slack.manifest import manifest
-from handlers.slack.reception import Reception
 from tests.bot.incidents.conftest import ledger, rig, shared_redis  # noqa: F401
 from tests.bot.ledger.servers import running
 
@@ -38,15 +38,15 @@ async def slack(rig, monkeypatch):  # noqa: F811
             monkeypatch.setenv(name, value)
         async with workspace.open_workspace() as opened:
             routes = build_routes(Services(Settings(**SETTINGS), Clusters(rig.cluster), rig.ledger), opened)
-            reception = Reception(routes)
-            socket = AsyncSocketModeHandler(Listeners(routes, reception).app(None), slack.env["SLACK_APP_TOKEN"])
+            dispatcher = Dispatcher(routes)
+            socket = AsyncSocketModeHandler(Listeners(routes, dispatcher).app(None), slack.env["SLACK_APP_TOKEN"])
             await socket.connect_async()
             try:
-                async with running(*(loop() for loop in routes.loops)):
+                async with running(*(loop() for loop in routes.loops.values())):
                     await slack.connected(1)
                     await slack.message("Began to watch hpc1: no node is out")
                     yield slack
             finally:
                 await socket.close_async()
-                await reception.finish(5)
+                await dispatcher.finish(5)
         assert slack.violations == []

@@ -23,7 +23,7 @@ _REMEMBERED_HERE = 10_000
 log = structlog.get_logger()
 
 
-class Reception:
+class Dispatcher:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self._tasks: set[asyncio.Task[None]] = set()
@@ -31,13 +31,13 @@ class Reception:
         self._seen: dict[str, None] = {}
 
     def accept(
-        self, request_id: str, conversation: Conversation, wish: str, work: Callable[[], Awaitable[None]]
+        self, request_id: str, conversation: Conversation, summary: str, work: Callable[[], Awaitable[None]]
     ) -> None:
-        """Returns at once. `wish` is a few words for the log."""
+        """Returns at once. `summary` is a few words for the log."""
         if len(self._tasks) >= 5 * MOST_AT_ONCE:  # even the refusals are piling up
-            log.warning("request dropped", wish=wish, user=conversation.person.id)
+            log.warning("request dropped", summary=summary, user=conversation.person.id)
             return
-        task = asyncio.create_task(self._serve(request_id, conversation, wish, work))
+        task = asyncio.create_task(self._serve(request_id, conversation, summary, work))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -50,15 +50,15 @@ class Reception:
             await asyncio.gather(*late, return_exceptions=True)
 
     async def _serve(
-        self, request_id: str, conversation: Conversation, wish: str, work: Callable[[], Awaitable[None]]
+        self, request_id: str, conversation: Conversation, summary: str, work: Callable[[], Awaitable[None]]
     ) -> None:
         if not await self._first_time(request_id):
-            log.info("repeated request ignored", wish=wish, user=conversation.person.id)
+            log.info("repeated request ignored", summary=summary, user=conversation.person.id)
             return
         started, outcome = time.monotonic(), "answered"
-        about = {"wish": wish, "user": conversation.person.id}
+        about = {"summary": summary, "user": conversation.person.id}
         try:
-            await self._admit(conversation, wish)
+            await self._admit(conversation, summary)
             await self._work(work)
         except Refusal as refusal:
             outcome, about["why"] = "refused", str(refusal)
@@ -68,7 +68,7 @@ class Reception:
             raise
         except Exception:
             outcome = "failed"
-            log.exception("request failed", wish=wish)
+            log.exception("request failed", summary=summary)
             await _apologise(conversation, "That failed inside drainbot; its log has the details for a bug report.")
         log.info(outcome, **about, seconds=round(time.monotonic() - started, 3))
 
@@ -87,11 +87,11 @@ class Reception:
         finally:
             self._working -= 1
 
-    async def _admit(self, conversation: Conversation, wish: str) -> None:
+    async def _admit(self, conversation: Conversation, summary: str) -> None:
         routes, person = self._routes, conversation.person
         settings = routes.services.settings
         aloud, conversation.aloud = conversation.aloud, False  # a refusal here is nobody else's business
-        async with routes.approvals.refusals(person, wish):
+        async with routes.approvals.refusals(person, summary):
             if person.outsider:
                 raise NotAllowed("drainbot answers only to people of the organisation that runs it.")
             askers = (*settings.slack.askers, *settings.approvals.approvers)

@@ -1,0 +1,1 @@
+"""What can be asked, and the one path by which every question is answered."""

@@ -1,0 +1,44 @@
+"""Answers a question: asks the cluster, and adds what the ledger knows. It goes on when the ledger does not answer."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from bot.approvals.pins import with_pins
+from bot.clusters import Cluster
+from bot.incidents.history import with_history
+from bot.ledger.connection import LedgerUnavailable
+from bot.ledger.reasons import remembered
+from bot.ledger.store import Ledger
+from bot.questions.table import Asked, Question, Subject
+from diagnostics import hostlist
+from diagnostics.findings import Report, Unread
+from diagnostics.system import PastReason, Progress
+
+LEDGER_SECONDS = 2
+_NO_LEDGER = Unread("pins and history in the ledger", "Redis is not answering")
+
+
+async def answer(
+    question: Question, cluster: Cluster, subject: str, *, ledger: Ledger | None, progress: Progress | None = None
+) -> Report:
+    """A terminal on a host without the bot has no ledger."""
+    reasons = await _past_reasons(ledger, cluster, subject) if ledger and question.subject is Subject.NODES else ()
+    asked = Asked(subject, reasons, progress if question.probes else None)
+    report = await cluster.together(question.ask, cluster.system, asked)
+    return await with_memory(ledger, cluster, report) if ledger and question.subject is not Subject.JOB else report
+
+
+async def with_memory(ledger: Ledger, cluster: Cluster, report: Report) -> Report:
+    try:
+        async with asyncio.timeout(LEDGER_SECONDS):
+            return await with_pins(ledger, cluster.name, await with_history(ledger, cluster.name, report))
+    except (LedgerUnavailable, TimeoutError):
+        return replace(report, unread=(*report.unread, _NO_LEDGER))
+
+
+async def _past_reasons(ledger: Ledger, cluster: Cluster, nodes: str) -> tuple[PastReason, ...]:
+    with suppress(LedgerUnavailable, TimeoutError):  # `with_memory` then says that the ledger was not read
+        async with asyncio.timeout(LEDGER_SECONDS):
+            return tuple(await remembered(ledger, cluster.name, hostlist.expand(nodes)))
+    return ()
