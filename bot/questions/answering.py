@@ -24,8 +24,10 @@ async def answer(
 ) -> Report:
     """A terminal on a host without the bot has no ledger."""
     reasons = await _past_reasons(ledger, cluster, subject) if ledger and question.subject is Subject.NODES else ()
-    asked = Asked(subject, reasons, progress if question.probes else None)
-    report = await cluster.together(question.ask, cluster.system, asked)
+    if question.probes:  # each asker is told of their own probe's progress
+        report = await question.ask(cluster.system, Asked(subject, reasons, progress))
+    else:
+        report = await cluster.together(question.ask, cluster.system, Asked(subject, reasons))
     return await with_memory(ledger, cluster, report) if ledger and question.subject is not Subject.JOB else report
 
 
