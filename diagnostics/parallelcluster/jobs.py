@@ -12,7 +12,7 @@ from diagnostics.slurm.client.inventory import INVENTORY, parse_inventory
 from diagnostics.slurm.client.jobs import ALL_JOBS, JOB, Job, parse_jobs
 from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.pending.telling import verdict_on
+from diagnostics.slurm.pending.wording.job import verdict_on
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.words import listed

@@ -2,20 +2,22 @@
 
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Report, Unread
+from diagnostics.slurm.client.dependencies import conditions
 from diagnostics.slurm.client.jobs import ALL_JOBS, USER_JOBS, Job, parse_jobs
 from diagnostics.slurm.client.records import in_full, is_folded, read_records
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
-from diagnostics.slurm.pending.absent import PRIVATE, jobs_are_hidden, not_in_queue, not_pending
-from diagnostics.slurm.pending.ancestry import with_ancestors
-from diagnostics.slurm.pending.exemptions import might_be_exempt
-from diagnostics.slurm.pending.facts import Facts, read_facts, read_more
-from diagnostics.slurm.pending.judge import Judge, Verdict
-from diagnostics.slurm.pending.rules.dependencies import conditions
-from diagnostics.slurm.pending.standing import Standing, read_holders, read_place
+from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.reading.ancestry import with_ancestors
+from diagnostics.slurm.pending.reading.cluster import read_facts, read_more
+from diagnostics.slurm.pending.rules.exemptions import might_be_exempt
+from diagnostics.slurm.pending.rules.judge import Diagnosis, Judge
 from diagnostics.slurm.pending.subject import Subject, parse_subject
-from diagnostics.slurm.pending.summaries import summarise
-from diagnostics.slurm.pending.telling import job_findings, parts_of
+from diagnostics.slurm.pending.wording.job import job_findings, parts_of
+from diagnostics.slurm.pending.wording.not_pending import not_in_queue, not_pending
+from diagnostics.slurm.pending.wording.queue import Standing, read_holders, read_place
+from diagnostics.slurm.pending.wording.summaries import summarise
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 
@@ -40,16 +42,18 @@ async def _one_job(transport: Transport, asked: Subject) -> Report:
         return Report(headline=not_pending(name, jobs), read_at=read_at)
     related, unread = await with_ancestors(transport, jobs)
     judge = await _informed_judge(transport, related)
-    parts = parts_of(judge.verdicts(pending))
+    parts = parts_of(judge.diagnoses(pending))
     standing = await _standing(transport, parts[0][0], judge)
     findings = await compute(job_findings, name, parts, judge, standing)
     return Report(findings=findings, unread=unread + judge.facts.unread + standing.unread, read_at=read_at)
 
 
-async def _standing(transport: Transport, verdict: Verdict, judge: Judge) -> Standing:
-    if verdict.first.holders:
-        return await read_holders(transport, verdict.first.holders, judge.facts)
-    return await read_place(transport, verdict.job, judge.facts) if verdict.first.wording == "ordinary" else Standing()
+async def _standing(transport: Transport, diagnosis: Diagnosis, judge: Judge) -> Standing:
+    if diagnosis.first.holders:
+        return await read_holders(transport, diagnosis.first.holders, judge.facts)
+    return (
+        await read_place(transport, diagnosis.job, judge.facts) if diagnosis.first.wording == "ordinary" else Standing()
+    )
 
 
 async def _many_jobs(transport: Transport, user: str) -> Report:
@@ -64,7 +68,7 @@ async def _many_jobs(transport: Transport, user: str) -> Report:
     if not any(job.pending for job in jobs):
         if hidden and user:
             raise CannotAnswer(f"The jobs of {user} cannot be seen: {PRIVATE}.")
-        headline = f"{user or 'The cluster'} has no pending jobs{' that drainbot may see' * hidden}."
+        headline = f"{user or 'The cluster'} has no pending jobs{' that drainbot may see' if hidden else ''}."
         return Report(headline=headline, unread=unread, read_at=listing.at)
     related, unread_parents = await with_ancestors(transport, jobs, [call]) if user else (jobs, ())
     judge = await _informed_judge(transport, related)
@@ -77,22 +81,24 @@ async def _many_jobs(transport: Transport, user: str) -> Report:
 async def _informed_judge(transport: Transport, jobs: list[Job]) -> Judge:
     """Most jobs only wait. If one looks stuck, more is read and all are judged again."""
     pending = [job for job in jobs if job.pending]
-    judge, verdicts = await compute(_judged, await read_facts(transport, pending), jobs)
-    stuck = [verdict for verdict in verdicts if verdict.first.stuck or verdict.request.time_exempt]
+    judge, diagnoses = await compute(_judged, await read_facts(transport, pending), jobs)
+    stuck = [diagnosis for diagnosis in diagnoses if diagnosis.first.stuck or diagnosis.request.time_exempt]
     if not stuck:
         return judge
-    past_ids = sorted({job_id for verdict in stuck for job_id in _records_wanted(verdict)})[:_MOST_PAST_JOBS]
+    past_ids = sorted({job_id for diagnosis in stuck for job_id in _records_wanted(diagnosis)})[:_MOST_PAST_JOBS]
     facts = await read_more(transport, judge.facts, pending, past_ids)
     return (await compute(_judged, facts, jobs))[0]
 
 
-def _judged(facts: Facts, jobs: list[Job]) -> tuple[Judge, list[Verdict]]:
+def _judged(facts: Facts, jobs: list[Job]) -> tuple[Judge, list[Diagnosis]]:
     judge = Judge(facts, jobs)
-    return judge, judge.verdicts(jobs)
+    return judge, judge.diagnoses(jobs)
 
 
-def _records_wanted(verdict: Verdict) -> list[str]:
-    """Its own, if how it was submitted could change the verdict, and those of parents that failed it."""
-    job = verdict.job
-    doubted = verdict.request.time_exempt or any(might_be_exempt(job, found) for found in verdict.obstacles)
-    return [job.family] * doubted + [found.target for found in conditions(job) if found.failed and found.target]
+def _records_wanted(diagnosis: Diagnosis) -> list[str]:
+    """Its own, if how it was submitted could change the diagnosis, and those of parents that failed it."""
+    job = diagnosis.job
+    doubted = diagnosis.request.time_exempt or any(might_be_exempt(job, found) for found in diagnosis.obstacles)
+    return ([job.family] if doubted else []) + [
+        found.target for found in conditions(job) if found.failed and found.target
+    ]

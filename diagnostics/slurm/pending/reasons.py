@@ -1,4 +1,4 @@
-"""What a job's REASON means by itself. It is only the first test that failed, so the analysers look further."""
+"""What a job's REASON means by itself. It is only the first test that failed, so the rules look further."""
 
 import re
 import tomllib
@@ -32,7 +32,7 @@ class Reason:
     code: str  # Slurm's name for it, also where it printed a sentence
     cause: str
     explanation: str
-    outlook: Outlook | None  # what the word alone suggests; None if it depends on the numbers, or the job has ended
+    outlook: Outlook | None  # what the reason alone suggests; None if it depends on the numbers, or the job has ended
 
 
 @lru_cache(maxsize=1024)

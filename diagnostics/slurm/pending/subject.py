@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from diagnostics.errors import BadInput
-from diagnostics.slurm.pending.facts import is_word
+from diagnostics.slurm.client.users import is_word
 from diagnostics.words import clip
 
 _PREFIX = re.compile(r"(?:job[ _]?id|job)?\s*[=:#]?\s*#?(?=[0-9])", re.IGNORECASE)

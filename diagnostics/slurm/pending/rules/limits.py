@@ -9,18 +9,18 @@ from diagnostics.findings import Confidence, Evidence, Outlook, Step
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.accounting import Accounting, Association, Qos
 from diagnostics.slurm.client.inventory import node_count
-from diagnostics.slurm.pending.binding import Kind, Limit, Measure, binding_limits
-from diagnostics.slurm.pending.dials import exact_nodes
-from diagnostics.slurm.pending.obstacles import Dial, Holders, Obstacle
-from diagnostics.slurm.pending.placement import Placement
+from diagnostics.slurm.pending.model.limits import Limit, LimitType, Measure, binding_limits
+from diagnostics.slurm.pending.model.obstacles import Holders, Obstacle
+from diagnostics.slurm.pending.model.placement import Placement
+from diagnostics.slurm.pending.model.updates import Quantity, exact_nodes
 
-_DIALS = {
-    "cpu": (Dial.CPUS, Dial.NODES, Dial.MEMORY, Dial.GRES),
-    "node": (Dial.NODES,),
-    "mem": (Dial.MEMORY, Dial.NODES, Dial.CPUS),
-    "gres": (Dial.GRES, Dial.NODES, Dial.CPUS),
-    "billing": (Dial.CPUS, Dial.MEMORY, Dial.GRES, Dial.NODES),
-    "license": (Dial.LICENCES,),
+_QUANTITIES = {
+    "cpu": (Quantity.CPUS, Quantity.NODES, Quantity.MEMORY, Quantity.GRES),
+    "node": (Quantity.NODES,),
+    "mem": (Quantity.MEMORY, Quantity.NODES, Quantity.CPUS),
+    "gres": (Quantity.GRES, Quantity.NODES, Quantity.CPUS),
+    "billing": (Quantity.CPUS, Quantity.MEMORY, Quantity.GRES, Quantity.NODES),
+    "license": (Quantity.LICENCES,),
 }
 
 
@@ -38,8 +38,8 @@ def limit_obstacles(place: Placement) -> Iterator[Obstacle]:
 
 def _check(place: Placement, accounting: Accounting, limit: Limit) -> Obstacle | None:
     asked = _asked(place, limit) + _asked_by_earlier_parts(place, accounting, limit)
-    verdict = _test(place, limit, asked)
-    return _obstacle(place, accounting, limit, asked, *verdict) if verdict else None
+    outcome = _test(place, limit, asked)
+    return _obstacle(place, accounting, limit, asked, *outcome) if outcome else None
 
 
 def _across_range(place: Placement, fewest: Obstacle | None, most: Obstacle | None) -> Obstacle | None:
@@ -49,7 +49,7 @@ def _across_range(place: Placement, fewest: Obstacle | None, most: Obstacle | No
     if fewest and fewest.stuck:
         return fewest
     doubt = "Slurm gives it as many nodes of its range as are free, so it passes only when few are"
-    return replace(most, outlook=Outlook.UNKNOWN, doubt=doubt, changes=(exact_nodes(place.nodes),), dials=())
+    return replace(most, outlook=Outlook.UNKNOWN, doubt=doubt, updates=(exact_nodes(place.nodes),), quantities=())
 
 
 def _asked(place: Placement, limit: Limit) -> int:
@@ -69,7 +69,7 @@ def _asked(place: Placement, limit: Limit) -> int:
 
 def _asked_by_earlier_parts(place: Placement, accounting: Accounting, limit: Limit) -> int:
     """The parts of a heterogeneous job start together, so they must fit under a shared limit together."""
-    if limit.rule.kind is not Kind.SHARED or limit.resource in ("", "node"):  # parts may share a node
+    if limit.rule.kind is not LimitType.CONCURRENT or limit.resource in ("", "node"):  # parts may share a node
         return 0
     return sum(
         _asked(Placement(part, place.facts), limit)
@@ -82,15 +82,15 @@ def _asked_by_earlier_parts(place: Placement, accounting: Accounting, limit: Lim
 def _test(place: Placement, limit: Limit, asked: int) -> tuple[str, Outlook] | None:
     """The wording and the outlook, if the limit holds the job back."""
     most, used, kind = limit.cap.most, limit.cap.used, limit.rule.kind
-    if kind is Kind.LEAST:
+    if kind is LimitType.MIN:
         return ("under", Outlook.NEVER) if asked < most else None
-    if kind is Kind.BUDGET:
+    if kind is LimitType.BUDGET:
         return _test_budget(place, limit, asked)
     if limit.rule.measure is Measure.JOBS and used >= most:
         return ("all-running", Outlook.WAITING) if most else ("closed", Outlook.BLOCKED)
     if asked > most:
         return "over", Outlook.NEVER
-    return ("full", Outlook.WAITING) if kind is Kind.SHARED and asked and asked + used > most else None
+    return ("full", Outlook.WAITING) if kind is LimitType.CONCURRENT and asked and asked + used > most else None
 
 
 def _test_budget(place: Placement, limit: Limit, asked: int) -> tuple[str, Outlook] | None:
@@ -114,7 +114,7 @@ def _obstacle(
     values = {
         "owner": limit.owner,
         "scope": rule.scope,
-        "asked": _amount(limit, asked) + " per node" * (rule.measure is Measure.TRES_PER_NODE),
+        "asked": _amount(limit, asked) + (" per node" if rule.measure is Measure.TRES_PER_NODE else ""),
         "cap": _amount(limit, cap.most),
         "used": _amount(limit, cap.used),
         "left": _amount(limit, max(cap.most - cap.used, 0)),
@@ -122,16 +122,17 @@ def _obstacle(
         "notes": _notes(place, limit),
     }
     in_use = wording in ("full", "all-running")
-    dials = (Dial.TIME,) * (rule.measure in (Measure.TIME, Measure.TRES_MINUTES))
+    quantities = (Quantity.TIME,) if rule.measure in (Measure.TIME, Measure.TRES_MINUTES) else ()
     return Obstacle(
         "job.qos-limit" if isinstance(holder, Qos) else "job.assoc-limit",
         f"job.qos-limit/{wording}",
         outlook,
         values,
         rule=f"{limit.name} {limit.resource} {limit.owner}",
-        dials=dials + _DIALS.get(limit.resource.partition("/")[0], ()),
+        quantities=quantities + _QUANTITIES.get(limit.resource.partition("/")[0], ()),
+        too_small=rule.kind is LimitType.MIN,
         doubt=limit.doubt or _doubt(place, limit),
-        confidence=Confidence.LIKELY if rule.kind is Kind.BUDGET else Confidence.CONFIRMED,  # usage decays
+        confidence=Confidence.LIKELY if rule.kind is LimitType.BUDGET else Confidence.CONFIRMED,  # usage decays
         evidence=(Evidence("scontrol show assoc_mgr", f"{limit.owner}: {values['limit']}, {cap.used} used"),),
         holders=_holders(place, accounting, limit) if in_use else None,
         caveat=wording == "tight",
@@ -140,7 +141,7 @@ def _obstacle(
 
 
 def _doubt(place: Placement, limit: Limit) -> str:
-    if limit.rule.kind is Kind.LEAST and limit.resource in place.charge and not place.charge_is_exact:
+    if limit.rule.kind is LimitType.MIN and limit.resource in place.charge and not place.charge_is_exact:
         return "it may be given more than it asks for"
     most_nodes = min(place.request.max_nodes, place.request.tasks, node_count(place.suitable))
     spread = place.charge.get(limit.resource, 0) // max(most_nodes, 1)
@@ -153,14 +154,14 @@ def _doubt(place: Placement, limit: Limit) -> str:
 
 
 def _notes(place: Placement, limit: Limit) -> str:
-    notes = [f" That includes its QOS's LimitFactor of {limit.factor:g}."] * (limit.factor != 1)
+    notes = [f" That includes its QOS's LimitFactor of {limit.factor:g}."] if limit.factor != 1 else []
     if limit.resource not in ("", "node") and place.whole_nodes:
         notes.append(" It takes whole nodes, and is charged for all of each.")
     elif limit.resource == "cpu":
         notes.append(_why_more_cpus(place))
     elif limit.resource == "mem" and place.request.memory_per != "node":
         notes.append(f" That is {units.size(place.request.memory_mb)} for each {place.request.memory_per.upper()}.")
-    if place.request.earlier_parts and limit.rule.kind is Kind.SHARED:
+    if place.request.earlier_parts and limit.rule.kind is LimitType.CONCURRENT:
         notes.append(" That counts the job's earlier parts too, as all start together.")
     if isinstance(limit.holder, Association) and limit.holder.account != place.request.account:
         notes.append(f" The job's account, {place.request.account}, lies below {limit.holder.account}.")
@@ -168,7 +169,7 @@ def _notes(place: Placement, limit: Limit) -> str:
 
 
 def _why_more_cpus(place: Placement) -> str:
-    """Its owner would not recognise the number."""
+    """Explains a charge that is higher than the number of CPUs that the job asked for."""
     request = place.request
     if place.cpus_for_memory > request.cpus_per_task:
         return f" {place.why_cpus_for_memory}"
@@ -200,7 +201,8 @@ def _admin_step(place: Placement, limit: Limit, asked: int) -> Step:
         target = ["user", holder.user, f"account={holder.account}"] if holder.user else ["account", holder.account]
         target += [f"cluster={place.facts.config.get('ClusterName')}"]
         target += [f"partition={holder.partition}"] if holder.partition else []
-    enough = math.ceil((asked + limit.cap.used * (limit.rule.kind is Kind.BUDGET)) / limit.factor)
+    spent = limit.cap.used if limit.rule.kind is LimitType.BUDGET else 0
+    enough = math.ceil((asked + spent) / limit.factor)
     command = shlex.join(["sacctmgr", "-i", "modify", *target, "set", _setting(limit, enough)])
     return Step("Have an administrator change the limit, for every job that it covers.", command, run_as="root")
 
@@ -211,7 +213,7 @@ def _holders(place: Placement, accounting: Accounting, limit: Limit) -> Holders:
         return Holders(
             qos=holder.name,
             owners=(request.user,) if limit.name.endswith("PU") else holder.running_uids,
-            accounts=frozenset([request.account] * limit.name.endswith("PA")),
+            accounts=frozenset([request.account] if limit.name.endswith("PA") else []),
             resource=limit.resource,
         )
     accounts = frozenset([holder.account]) if holder.user else accounting.below(holder.account)

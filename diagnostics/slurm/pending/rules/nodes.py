@@ -7,14 +7,14 @@ from diagnostics import hostlist
 from diagnostics.findings import Evidence, Outlook
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.inventory import NodeGroup, node_count, within
-from diagnostics.slurm.pending.dials import exact_nodes
-from diagnostics.slurm.pending.obstacles import Change, Dial, Obstacle
-from diagnostics.slurm.pending.placement import Placement, least_per_node
-from diagnostics.slurm.pending.rules.reserved import others_reservations, own_reservation
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.placement import Placement, least_per_node
+from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity, exact_nodes
+from diagnostics.slurm.pending.rules.reservations import others_reservations, own_reservation
 from diagnostics.words import clip, count, listed
 
-_SIZE_DIALS = (Dial.NODES, Dial.CPUS, Dial.GRES, Dial.MEMORY)
-_ANY_FEATURES = Change("drop its constraint", {"Features": ""}, {"features": ""})
+_SIZES = (Quantity.NODES, Quantity.CPUS, Quantity.GRES, Quantity.MEMORY)
+_ANY_FEATURES = JobUpdate("drop its constraint", {"Features": ""}, {"features": ""})
 
 
 def node_obstacles(place: Placement) -> Iterator[Obstacle]:
@@ -44,17 +44,19 @@ def _misfit(place: Placement) -> Obstacle:
         values = {"partition": partition, "nodes": hostlist.brief(place.required - present)}
         elsewhere = any(within(groups, place.required - present) for groups in (place.facts.inventory or {}).values())
         doubt = "" if elsewhere else "sinfo lists no such node, so the name may stand for a NodeSet"
-        return Obstacle("job.bad-constraints", "outside", Outlook.NEVER, values, changes=_any_nodes(place), doubt=doubt)
+        return Obstacle("job.bad-constraints", "outside", Outlook.NEVER, values, updates=_any_nodes(place), doubt=doubt)
     if request.nodes > node_count(place.all_nodes):
         return _too_large(place, place.all_nodes)
     if _fits_but_for_the_cpu_cap(place):
         values = {"partition": partition, "cap": count(place.facts.partition(request).max_cpus_per_node, "CPU")}
         return Obstacle(
-            "job.partition-config", "cpus", Outlook.NEVER, values, "", _SIZE_DIALS, _spread(place, place.suitable)
+            "job.partition-config", "cpus", Outlook.NEVER, values, "", _SIZES, _spread(place, place.suitable)
         )
     if Placement(replace(request, features=""), place.facts).fits(place.suitable) and "*" not in request.features:
         values = {"partition": partition, "features": clip(request.features, 80), "needed": count(place.nodes, "node")}
-        return Obstacle("job.bad-constraints", "unalike", Outlook.NEVER, values, "", (Dial.NODES,), (_ANY_FEATURES,))
+        return Obstacle(
+            "job.bad-constraints", "unalike", Outlook.NEVER, values, "", (Quantity.NODES,), (_ANY_FEATURES,)
+        )
     groups = place.allowed
     for demand, test in place.tests.items():
         passed = list(filter(test, groups))
@@ -74,7 +76,7 @@ def _fits_but_for_the_cpu_cap(place: Placement) -> bool:
     return freed.fits(freed.suitable)
 
 
-def _spread(place: Placement, groups: list[NodeGroup]) -> tuple[Change, ...]:
+def _spread(place: Placement, groups: list[NodeGroup]) -> tuple[JobUpdate, ...]:
     needed = place.nodes_needed(groups)
     return (exact_nodes(needed),) if needed and needed <= place.request.tasks else ()
 
@@ -86,16 +88,16 @@ def _unsuitable(place: Placement, demand: str, groups: list[NodeGroup], passed: 
         "cpus": units.amount(max(map(place.cpus_of, groups)), "cpu"),
         "memory": units.size(max(group.memory_mb for group in groups)),
     }
-    wanted, dials = {
+    wanted, quantities = {
         "features": (f"the features {clip(request.features, 80)}", ()),
-        "gres": (listed(gres), (Dial.GRES,)),
-        "cpus": (units.amount(place.cpus_per_node, "cpu"), (Dial.CPUS, Dial.MEMORY, Dial.GRES)),
-        "memory": (units.amount(place.memory_per_node, "mem"), (Dial.MEMORY,)),
+        "gres": (listed(gres), (Quantity.GRES,)),
+        "cpus": (units.amount(place.cpus_per_node, "cpu"), (Quantity.CPUS, Quantity.MEMORY, Quantity.GRES)),
+        "memory": (units.amount(place.memory_per_node, "mem"), (Quantity.MEMORY,)),
         "disk": (f"{units.size(request.tmp_disk_mb)} of temporary disk", ()),
     }[demand]
     drops = {
         "features": (_ANY_FEATURES,),
-        "disk": (Change("drop its demand for temporary disk", {"MinTmpDiskNode": 0}, {"tmp_disk_mb": 0}),),
+        "disk": (JobUpdate("drop its demand for temporary disk", {"MinTmpDiskNode": 0}, {"tmp_disk_mb": 0}),),
     }
     values = {
         "wanted": wanted,
@@ -105,9 +107,9 @@ def _unsuitable(place: Placement, demand: str, groups: list[NodeGroup], passed: 
         "largest": f"The largest has {largest[demand]}." if demand in largest and not passed else "",
         "why": place.why_cpus_for_memory if demand == "cpus" and place.cpus_per_node == place.cpus_for_memory else "",
     }
-    changes = _any_nodes(place) + drops.get(demand, ())
-    dials += (Dial.NODES,) if passed else ()
-    return Obstacle("job.bad-constraints", "unsuitable", Outlook.NEVER, values, demand, dials, changes)
+    updates = _any_nodes(place) + drops.get(demand, ())
+    quantities += (Quantity.NODES,) if passed else ()
+    return Obstacle("job.bad-constraints", "unsuitable", Outlook.NEVER, values, demand, quantities, updates)
 
 
 def _too_large(place: Placement, groups: list[NodeGroup]) -> Obstacle:
@@ -115,14 +117,14 @@ def _too_large(place: Placement, groups: list[NodeGroup]) -> Obstacle:
     asked = [units.amount(value, name) for name, value in place.charge.items() if name == "cpu" or "gres/" in name]
     values = {
         "partition": request.partition,
-        "asked": listed([count(request.nodes, "node")] * (request.nodes > 1) + sorted(asked)),
+        "asked": listed(([count(request.nodes, "node")] if request.nodes > 1 else []) + sorted(asked)),
         "nodes": count(node_count(groups), "suitable node" if len(groups) < len(place.all_nodes) else "node"),
         "cpus": count(sum(group.count * place.cpus_of(group) for group in groups), "CPU"),
         "most": count(request.max_nodes, "node"),
     }
     if place.nodes_needed(groups) is None:
-        return Obstacle("job.partition-node-limit", "too-large", Outlook.NEVER, values, dials=_SIZE_DIALS)
-    return Obstacle("job.bad-constraints", "cramped", Outlook.NEVER, values, "", _SIZE_DIALS, _spread(place, groups))
+        return Obstacle("job.partition-node-limit", "too-large", Outlook.NEVER, values, quantities=_SIZES)
+    return Obstacle("job.bad-constraints", "cramped", Outlook.NEVER, values, "", _SIZES, _spread(place, groups))
 
 
 def _nodes_out(place: Placement, groups: list[NodeGroup]) -> Obstacle:
@@ -139,13 +141,15 @@ def _nodes_out(place: Placement, groups: list[NodeGroup]) -> Obstacle:
         "nodes": hostlist.brief(names),
         "verb": "is" if len(names) == 1 else "are",
         "needed": count(place.nodes, "node")
-        + f" with the features {clip(place.request.features, 80)}" * bool(place.request.features),
+        + (f" with the features {clip(place.request.features, 80)}" if place.request.features else ""),
         "up": node_count([group for group in groups if not group.out]),
         "suitable": node_count(groups),
         "reasons": listed(reasons, most=4),
     }
     evidence = tuple(Evidence("sinfo", reason) for reason in reasons[:20])
-    found = Obstacle("job.nodes-unavailable", wording, Outlook.BLOCKED, values, "", (Dial.NODES,), _any_nodes(place))
+    found = Obstacle(
+        "job.nodes-unavailable", wording, Outlook.BLOCKED, values, "", (Quantity.NODES,), _any_nodes(place)
+    )
     return replace(found, evidence=evidence, diagnose=tuple(names))
 
 
@@ -154,8 +158,8 @@ def _why(group: NodeGroup) -> str:
     return f'{state}: "{clip(group.reason, 80)}"' if group.reason else state
 
 
-def _any_nodes(place: Placement) -> tuple[Change, ...]:
+def _any_nodes(place: Placement) -> tuple[JobUpdate, ...]:
     """Ways to stop insisting on particular nodes."""
-    required = Change("let it run on other nodes", {"ReqNodeList": ""}, {"required": ""})
-    excluded = Change("let it use the nodes that it excludes", {"ExcNodeList": ""}, {"excluded": ""})
-    return (required,) * bool(place.request.required) + (excluded,) * bool(place.request.excluded)
+    required = JobUpdate("let it run on other nodes", {"ReqNodeList": ""}, {"required": ""})
+    excluded = JobUpdate("let it use the nodes that it excludes", {"ExcNodeList": ""}, {"excluded": ""})
+    return ((required,) if place.request.required else ()) + ((excluded,) if place.request.excluded else ())

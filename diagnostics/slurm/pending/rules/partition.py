@@ -1,13 +1,15 @@
 """The partition's own state, access lists and limits."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from diagnostics.findings import Confidence, Outlook
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.partitions import AccessList, Partition
-from diagnostics.slurm.pending.facts import ACCOUNTS_UNREAD, FLAGS_UNREAD
-from diagnostics.slurm.pending.obstacles import Change, Dial, Obstacle
-from diagnostics.slurm.pending.placement import Placement
+from diagnostics.slurm.pending.model.facts import ACCOUNTS_UNREAD, FLAGS_UNREAD
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.placement import Placement
+from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity
 from diagnostics.words import count, listed
 
 
@@ -29,7 +31,9 @@ def _memory(place: Placement, partition: Partition) -> Iterator[Obstacle]:
         doubt = "it seems to ask for all of a node's memory, but may have left that to a default"
     if 0 < partition.max_memory_mb < asked:
         values = {"partition": partition.name, "asked": units.size(asked), "cap": units.size(partition.max_memory_mb)}
-        yield Obstacle("job.partition-config", "memory", Outlook.NEVER, values, dials=(Dial.MEMORY,), doubt=doubt)
+        yield Obstacle(
+            "job.partition-config", "memory", Outlook.NEVER, values, quantities=(Quantity.MEMORY,), doubt=doubt
+        )
 
 
 def _access(place: Placement, partition: Partition) -> Iterator[Obstacle]:
@@ -69,19 +73,18 @@ def _time(place: Placement, partition: Partition) -> Iterator[Obstacle]:
     if asked > partition.max_minutes and not request.time_exempt and not _lifted(place, "PartitionTimeLimit"):
         values = {"partition": partition.name, "asked": units.span(asked), "cap": units.span(partition.max_minutes)}
         yield Obstacle(
-            "job.partition-time-limit", "over", Outlook.NEVER, values, dials=(Dial.TIME,), doubt=_doubt(place)
+            "job.partition-time-limit", "over", Outlook.NEVER, values, quantities=(Quantity.TIME,), doubt=_doubt(place)
         )
 
 
 def _node_range(place: Placement, partition: Partition) -> Iterator[Obstacle]:
     request = place.request
 
-    def outside(wording: str, asked: int, cap: int, *changes: Change) -> Obstacle:
+    def outside(wording: str, asked: int, cap: int, *updates: JobUpdate) -> Obstacle:
         values = {"partition": partition.name, "asked": count(asked, "node"), "cap": count(cap, "node")}
-        dials = () if changes else (Dial.NODES,)
-        return Obstacle(
-            "job.partition-node-limit", wording, Outlook.NEVER, values, "", dials, changes, doubt=_doubt(place)
-        )
+        quantities = () if updates else (Quantity.NODES,)
+        found = Obstacle("job.partition-node-limit", wording, Outlook.NEVER, values, "", quantities, updates)
+        return replace(found, too_small=asked < cap, doubt=_doubt(place))
 
     if request.nodes < partition.min_nodes and not _lifted(place, "PartitionMinNodes"):
         yield outside("under", request.nodes, partition.min_nodes)
@@ -92,8 +95,8 @@ def _node_range(place: Placement, partition: Partition) -> Iterator[Obstacle]:
     elif place.has_max_nodes and request.max_nodes > partition.max_nodes:
         most = partition.max_nodes
         text = f"let it use at most {count(most, 'node')}"
-        change = Change(text, {"NumNodes": f"{request.nodes}-{most}"}, {"max_nodes": most})
-        yield outside("range", request.max_nodes, most, change)
+        update = JobUpdate(text, {"NumNodes": f"{request.nodes}-{most}"}, {"max_nodes": most})
+        yield outside("range", request.max_nodes, most, update)
 
 
 def _lifted(place: Placement, flag: str) -> bool:

@@ -7,14 +7,14 @@ from datetime import timedelta
 from diagnostics.findings import Outlook
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.jobs import Job
-from diagnostics.slurm.pending.dials import time_limit
-from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.obstacles import Change, Obstacle
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.updates import JobUpdate, time_limit
 from diagnostics.slurm.pending.reasons import look_up
-from diagnostics.slurm.pending.rules.reserved import LEAVE_RESERVATION
+from diagnostics.slurm.pending.rules.reservations import LEAVE_RESERVATION
 from diagnostics.words import count, moment
 
-RELEASE = Change("release it", release=True)
+RELEASE = JobUpdate("release it", release=True)
 _CLOCK_SLACK = timedelta(seconds=30)  # between our clock and the controller's
 
 
@@ -22,15 +22,15 @@ def timing_obstacles(job: Job, family: Sequence[Job], facts: Facts) -> Iterator[
     now = facts.now
     if not job.priority:
         yield from _hold(job)
-    if job.eligible and job.eligible > now + _CLOCK_SLACK * (job.reason != "BeginTime"):
-        start_now = Change("let it start now", {"StartTime": "now"})
+    if job.eligible and job.eligible > (now if job.reason == "BeginTime" else now + _CLOCK_SLACK):
+        start_now = JobUpdate("let it start now", {"StartTime": "now"})
         own = (facts.reservations or {}).get(job.request.reservation)
         if own and own.end < job.eligible and not own.repeats and "FLEX" not in own.flags:
             times = {"reservation": own.name, "time": moment(job.eligible), "end": moment(own.end)}
-            yield Obstacle("job.reservation", "over-by-then", Outlook.NEVER, times, changes=(start_now,))
+            yield Obstacle("job.reservation", "over-by-then", Outlook.NEVER, times, updates=(start_now,))
         else:
             yield Obstacle(
-                "job.begin-time", "ahead", Outlook.WAITING, {"time": moment(job.eligible)}, changes=(start_now,)
+                "job.begin-time", "ahead", Outlook.WAITING, {"time": moment(job.eligible)}, updates=(start_now,)
             )
     needed = job.request.min_minutes or job.request.minutes
     start = max(now, job.eligible or now)
@@ -38,7 +38,7 @@ def timing_obstacles(job: Job, family: Sequence[Job], facts: Facts) -> Iterator[
         values = {"deadline": moment(job.deadline), "asked": units.span(needed)}
         left = int((job.deadline - start).total_seconds() // 60) - 2
         shorter = (time_limit(job.request, left),) if left > 0 else ()
-        yield Obstacle("job.deadline", "missed", Outlook.NEVER, values, changes=shorter)
+        yield Obstacle("job.deadline", "missed", Outlook.NEVER, values, updates=shorter)
     if throttle := re.search(r"%(\d+)", job.id):
         most = int(throttle[1])
         if 0 < most <= sum(task.active for task in family):
@@ -51,14 +51,14 @@ def _hold(job: Job) -> Iterator[Obstacle]:
     if code in ("BadConstraints", "BurstBufferOperation", "InvalidAccount", "InvalidQOS"):
         return  # Slurm's own hold, which is told through its reason
     if reason and reason.cause == "job.reservation":
-        leave = Change(
+        leave = JobUpdate(
             f"{LEAVE_RESERVATION.text} and release it", LEAVE_RESERVATION.settings, LEAVE_RESERVATION.edits, True
         )
-        yield Obstacle("job.reservation", "gone", Outlook.BLOCKED, changes=(leave,))
+        yield Obstacle("job.reservation", "gone", Outlook.BLOCKED, updates=(leave,))
     elif job.reason == "JobHeldUser":
-        yield Obstacle("job.held", "user", Outlook.BLOCKED, {"user": job.request.user}, changes=(RELEASE,))
+        yield Obstacle("job.held", "user", Outlook.BLOCKED, {"user": job.request.user}, updates=(RELEASE,))
     elif reason and reason.cause == "job.held" and job.reason != "JobHeldAdmin":
-        changes = (RELEASE,) if code == "JobHeldUser" else ()
-        yield Obstacle("job.held", "slurm", Outlook.BLOCKED, {"explanation": reason.explanation}, changes=changes)
+        updates = (RELEASE,) if code == "JobHeldUser" else ()
+        yield Obstacle("job.held", "slurm", Outlook.BLOCKED, {"explanation": reason.explanation}, updates=updates)
     else:
         yield Obstacle("job.held", "admin", Outlook.BLOCKED)

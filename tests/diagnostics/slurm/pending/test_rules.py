@@ -13,12 +13,13 @@ from diagnostics.slurm.client.inventory import NodeGroup
 from diagnostics.slurm.client.jobs import Gres, Job, Request
 from diagnostics.slurm.client.partitions import AccessList, Partition
 from diagnostics.slurm.client.reservations import Reservation
-from diagnostics.slurm.pending import features, judge
-from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.judge import Judge
-from diagnostics.slurm.pending.standing import Standing
-from diagnostics.slurm.pending.summaries import summarise
-from diagnostics.slurm.pending.telling import job_findings, parts_of
+from diagnostics.slurm.pending.model import features
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.rules import judge
+from diagnostics.slurm.pending.rules.judge import Judge
+from diagnostics.slurm.pending.wording.job import job_findings, parts_of
+from diagnostics.slurm.pending.wording.queue import Standing
+from diagnostics.slurm.pending.wording.summaries import summarise
 
 NOW = datetime(2026, 3, 2, 3, tzinfo=UTC)
 CPU_NODES = NodeGroup(hosts="c[1-8]", count=8, cpus=32, memory_mb=64000)
@@ -55,7 +56,7 @@ def job(number=7, reason="Priority", dependency="", name="x", **asked):
 
 def explain(one, facts):
     judged = Judge(facts, [one])
-    return job_findings(one.id, parts_of(judged.verdicts([one])), judged, Standing())
+    return job_findings(one.id, parts_of(judged.diagnoses([one])), judged, Standing())
 
 
 def test_a_limit_on_one_type_of_gpu():
@@ -231,13 +232,13 @@ def test_a_deadline_that_cannot_be_met():
 
 def test_a_circle_of_dependencies_ends():
     jobs = [job(1, "Dependency", "afterok:2(unfulfilled)"), job(2, "Dependency", "afterok:1(unfulfilled)")]
-    assert [verdict.first.outlook for verdict in Judge(cluster(), jobs).verdicts(jobs)] == ["unknown", "unknown"]
+    assert [diagnosis.first.outlook for diagnosis in Judge(cluster(), jobs).diagnoses(jobs)] == ["unknown", "unknown"]
 
 
 @pytest.mark.parametrize("dependency", ["afterok:{previous}(unfulfilled)", "singleton(unfulfilled)"])
 def test_a_long_chain_is_judged_once_per_request_and_told_once(dependency, monkeypatch):
     calls = []
-    monkeypatch.setattr(judge, "ANALYSERS", (*judge.ANALYSERS, lambda place: calls.append(place) or ()))
+    monkeypatch.setattr(judge, "RULES", (*judge.RULES, lambda place: calls.append(place) or ()))
     root = replace(job(1, "JobHeldUser"), priority=0)
     jobs = [root, *(job(n, "Dependency", dependency.format(previous=n - 1)) for n in range(2, 1501))]
     headline, findings = summarise(jobs, Judge(cluster(), jobs), "alice")

@@ -7,8 +7,9 @@ from diagnostics.findings import Evidence, Unread
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.client.table import columns, epoch, rows
-from diagnostics.slurm.pending.facts import Facts, is_word
-from diagnostics.slurm.pending.obstacles import Holders
+from diagnostics.slurm.client.users import is_word
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.model.obstacles import Holders
 from diagnostics.threads import compute
 from diagnostics.transport.commands import WORD, WORDS, Command, Output, Transport
 from diagnostics.words import count, listed, moment
@@ -65,7 +66,7 @@ async def read_place(transport: Transport, job: Job, facts: Facts) -> Standing:
         return Standing()
     multifactor = facts.has("PriorityType", "priority/multifactor") and not reservation
     queue, *factors = await transport.run(
-        [QUEUE(partitions=partitions), *[FACTORS(partitions=partitions)] * multifactor]
+        [QUEUE(partitions=partitions), *([FACTORS(partitions=partitions)] if multifactor else [])]
     )
     unread = tuple(output.unread() for output in (queue, *factors) if not output.ok)
     if not queue.ok:

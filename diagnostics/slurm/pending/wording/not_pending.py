@@ -1,23 +1,15 @@
 """The right sentence for a job that is not pending: running, ended, purged, hidden or unknown."""
 
-import re
-
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Report
 from diagnostics.slurm.client.history import PAST_JOBS, parse_past_jobs
 from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
 from diagnostics.slurm.pending.reasons import look_up
-from diagnostics.transport.commands import Command, Transport
+from diagnostics.transport.commands import Transport
 from diagnostics.words import clip, count, listed, moment
-
-OWN_RIGHTS = Command(
-    "slurm.own-rights",
-    'id -un; scontrol show assoc_mgr flags=users "users=$(id -un)"',
-    label="scontrol show assoc_mgr",
-)
-PRIVATE = "PrivateData hides other users' jobs from drainbot's account; give it AdminLevel=Operator"
 
 
 def not_pending(subject: str, jobs: list[Job]) -> str:
@@ -57,13 +49,3 @@ async def not_in_queue(transport: Transport, subject: str) -> Report:
         f"Job {subject} is not in the queue, which drops a job {kept} after it ends, and accounting {why}; "
         "check the id and the cluster."
     )
-
-
-async def jobs_are_hidden(transport: Transport, config: dict[str, str], owner: str = "") -> bool:
-    if "jobs" not in config.get("PrivateData", ""):
-        return False
-    [rights] = await transport.run([OWN_RIGHTS()])
-    account = rights.stdout.partition("\n")[0]
-    if account and account in (owner, "root", config.get("SlurmUser", "").partition("(")[0]):
-        return False
-    return not re.search(r"AdminLevel=(Operator|Admin)", rights.stdout)

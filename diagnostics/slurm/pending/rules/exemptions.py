@@ -5,8 +5,9 @@ from datetime import timedelta
 from diagnostics.findings import Outlook
 from diagnostics.slurm.client.history import has_grown, submitted_minutes
 from diagnostics.slurm.client.jobs import Job
-from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.obstacles import Dial, Obstacle
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.updates import Quantity
 from diagnostics.slurm.pending.reasons import look_up
 
 # Every pass tests every job against its partition's MaxTime before it can come to one of these.
@@ -33,7 +34,7 @@ def doubt(job: Job, obstacle: Obstacle, facts: Facts) -> str:
     if _is_time_limit(obstacle):
         submitted = submitted_minutes(submit_line)
         return _CHANGED.format(what="time limit") if submitted and submitted < job.request.minutes else ""
-    is_limit = obstacle.cause in _LIMITS and obstacle.dials
+    is_limit = obstacle.cause in _LIMITS and obstacle.quantities
     return _CHANGED.format(what="size") if is_limit and submit_line and has_grown(job.request, submit_line) else ""
 
 
@@ -45,7 +46,7 @@ def might_be_exempt(job: Job, obstacle: Obstacle) -> bool:
 
 
 def _is_time_limit(obstacle: Obstacle) -> bool:
-    return obstacle.dials == (Dial.TIME,)
+    return obstacle.quantities == (Quantity.TIME,)
 
 
 def _slurm_passed_it(job: Job) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from diagnostics.findings import Unread
+from diagnostics.slurm.client.dependencies import conditions
 from diagnostics.slurm.client.jobs import ALL_JOBS, JOB, USER_JOBS, Job, parse_jobs
 from diagnostics.slurm.client.records import in_full, is_folded
-from diagnostics.slurm.pending.facts import is_word
-from diagnostics.slurm.pending.rules.dependencies import Queue, conditions
+from diagnostics.slurm.client.users import is_word
+from diagnostics.slurm.pending.model.queue import Queue
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Call, Transport
 

@@ -7,14 +7,14 @@ from typing import Any
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.accounting import Association, Cap
 from diagnostics.slurm.client.jobs import Request
-from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.obstacles import Change
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.model.updates import JobUpdate
 from diagnostics.words import count
 
 _SUBMIT_LIMITS = ("GrpSubmitJobs", "MaxSubmitJobs", "MaxSubmitJobsPU", "MaxSubmitJobsPA")
 
 
-def partition_moves(request: Request, facts: Facts) -> Iterator[Change]:
+def partition_moves(request: Request, facts: Facts) -> Iterator[JobUpdate]:
     """Those with idle nodes first, and those whose GPUs the job would not use last."""
     inventory = facts.inventory or {}
 
@@ -33,7 +33,7 @@ def partition_moves(request: Request, facts: Facts) -> Iterator[Change]:
             yield _move(request, facts, f"partition {name}", {"Partition": name}, offers)
 
 
-def qos_moves(request: Request, facts: Facts) -> Iterator[Change]:
+def qos_moves(request: Request, facts: Facts) -> Iterator[JobUpdate]:
     association = _association(request, facts, request.partition.partition(",")[0], request.account)
     if not association or not facts.accounting or not facts.enforces("qos"):
         return
@@ -43,14 +43,14 @@ def qos_moves(request: Request, facts: Facts) -> Iterator[Change]:
             yield _move(request, facts, f"QOS {name}", {"QOS": name})
 
 
-def account_moves(request: Request, facts: Facts) -> Iterator[Change]:
+def account_moves(request: Request, facts: Facts) -> Iterator[JobUpdate]:
     associations = facts.accounting.associations if facts.accounting else {}
     for name in sorted({account for user, account, _ in associations if user == request.user} - {request.account}):
         if _may_use(request, facts, request.partition.partition(",")[0], name, request.qos):
-            yield Change(f"charge it to account {name}", {"Account": name}, {"account": name})
+            yield JobUpdate(f"charge it to account {name}", {"Account": name}, {"account": name})
 
 
-def _move(request: Request, facts: Facts, target: str, settings: dict[str, str], *offers: str) -> Change:
+def _move(request: Request, facts: Facts, target: str, settings: dict[str, str], *offers: str) -> JobUpdate:
     edits: dict[str, Any] = {name.lower(): value for name, value in settings.items()}
     moved, drawbacks = replace(request, **edits), []
     if _preemptible(moved, facts) and not _preemptible(request, facts):
@@ -58,7 +58,7 @@ def _move(request: Request, facts: Facts, target: str, settings: dict[str, str],
     if 0 < (before := facts.qos(request.qos).usage_factor) < (after := facts.qos(moved.qos).usage_factor):
         drawbacks.append(f"it is charged {after / before:.3g} times as much")
     notes = f" ({'; '.join([*offers, *drawbacks])})" if offers or drawbacks else ""
-    return Change(f"move it to {target}{notes}", settings, edits, drawback=bool(drawbacks))
+    return JobUpdate(f"move it to {target}{notes}", settings, edits, drawback=bool(drawbacks))
 
 
 def _preemptible(request: Request, facts: Facts) -> bool:

@@ -2,33 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from diagnostics import causes
 from diagnostics.findings import Confidence, Evidence, Outlook, Step, rank
 from diagnostics.slurm.client.jobs import Job
-
-
-class Dial(StrEnum):
-    """A part of a request that its owner can turn with `scontrol update`."""
-
-    TIME = "time"
-    CPUS = "cpus"
-    NODES = "nodes"
-    MEMORY = "memory"
-    GRES = "gres"
-    LICENCES = "licences"
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """An update that the job's owner may make."""
-
-    text: str  # "lower its time limit to 4 hours"
-    settings: Mapping[str, object] = field(default_factory=dict)  # for scontrol update
-    edits: Mapping[str, object] = field(default_factory=dict)  # the same, as fields of a Request
-    release: bool = False
-    drawback: bool = False  # the job would be open to preemption, or cost more
+from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,8 +26,9 @@ class Obstacle:
     outlook: Outlook
     values: Mapping[str, object] = field(default_factory=dict)
     rule: str = ""  # tells it from others in the same wording, whatever the numbers
-    dials: tuple[Dial, ...] = ()  # turning one of these may clear it
-    changes: tuple[Change, ...] = ()  # or making one of these
+    quantities: tuple[Quantity, ...] = ()  # resizing one of these may clear it
+    updates: tuple[JobUpdate, ...] = ()  # or making one of these
+    too_small: bool = False  # it must ask for more, not less
     doubt: str = ""  # why it may be wrong; it then counts only if Slurm's reason agrees
     caveat: bool = False  # the job can start, but will be cut short
     confidence: Confidence = Confidence.CONFIRMED

@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from diagnostics.slurm.client.accounting import Accounting, Association, Cap, Caps, Qos
 from diagnostics.slurm.client.jobs import Request
-from diagnostics.slurm.pending.facts import FLAGS_UNREAD, Facts
+from diagnostics.slurm.pending.model.facts import FLAGS_UNREAD, Facts
 
 
 class Measure(Enum):
@@ -21,10 +21,10 @@ class Measure(Enum):
     TRES_MINUTES = auto()
 
 
-class Kind(Enum):
-    MOST = auto()  # for one job
-    LEAST = auto()
-    SHARED = auto()  # by running jobs, which give it back
+class LimitType(Enum):
+    MAX = auto()  # for one job
+    MIN = auto()
+    CONCURRENT = auto()  # shared by running jobs, which give it back
     BUDGET = auto()  # spent for good
 
 
@@ -32,29 +32,29 @@ class Kind(Enum):
 class Rule:
     setting: str  # as sacctmgr takes it
     measure: Measure
-    kind: Kind
+    kind: LimitType
     scope: str  # completes "allows 4 CPUs ..."
 
 
 # By the name in assoc_mgr, in the order in which Slurm tests them.
 RULES = {
-    "GrpJobs": Rule("GrpJobs", Measure.JOBS, Kind.SHARED, "at once"),
-    "GrpWall": Rule("GrpWall", Measure.TIME, Kind.BUDGET, "in all"),
-    "MaxJobsPA": Rule("MaxJobsPerAccount", Measure.JOBS, Kind.SHARED, "per account"),
-    "MaxJobsPU": Rule("MaxJobsPerUser", Measure.JOBS, Kind.SHARED, "per user"),
-    "MaxJobs": Rule("MaxJobs", Measure.JOBS, Kind.SHARED, "per user"),
-    "MaxWallPJ": Rule("MaxWall", Measure.TIME, Kind.MOST, "per job"),
-    "GrpTRESMins": Rule("GrpTRESMins", Measure.TRES_MINUTES, Kind.BUDGET, "in all"),
-    "GrpTRES": Rule("GrpTRES", Measure.TRES, Kind.SHARED, "at once"),
-    "GrpTRESRunMins": Rule("GrpTRESRunMins", Measure.TRES_MINUTES, Kind.SHARED, "at once"),
-    "MaxTRESMinsPJ": Rule("MaxTRESMinsPerJob", Measure.TRES_MINUTES, Kind.MOST, "per job"),
-    "MaxTRESPJ": Rule("MaxTRESPerJob", Measure.TRES, Kind.MOST, "per job"),
-    "MaxTRESPN": Rule("MaxTRESPerNode", Measure.TRES_PER_NODE, Kind.MOST, "per node"),
-    "MinTRESPJ": Rule("MinTRESPerJob", Measure.TRES, Kind.LEAST, "per job"),
-    "MaxTRESPA": Rule("MaxTRESPerAccount", Measure.TRES, Kind.SHARED, "per account"),
-    "MaxTRESPU": Rule("MaxTRESPerUser", Measure.TRES, Kind.SHARED, "per user"),
-    "MaxTRESRunMinsPA": Rule("MaxTRESRunMinsPerAccount", Measure.TRES_MINUTES, Kind.SHARED, "per account"),
-    "MaxTRESRunMinsPU": Rule("MaxTRESRunMinsPerUser", Measure.TRES_MINUTES, Kind.SHARED, "per user"),
+    "GrpJobs": Rule("GrpJobs", Measure.JOBS, LimitType.CONCURRENT, "at once"),
+    "GrpWall": Rule("GrpWall", Measure.TIME, LimitType.BUDGET, "in all"),
+    "MaxJobsPA": Rule("MaxJobsPerAccount", Measure.JOBS, LimitType.CONCURRENT, "per account"),
+    "MaxJobsPU": Rule("MaxJobsPerUser", Measure.JOBS, LimitType.CONCURRENT, "per user"),
+    "MaxJobs": Rule("MaxJobs", Measure.JOBS, LimitType.CONCURRENT, "per user"),
+    "MaxWallPJ": Rule("MaxWall", Measure.TIME, LimitType.MAX, "per job"),
+    "GrpTRESMins": Rule("GrpTRESMins", Measure.TRES_MINUTES, LimitType.BUDGET, "in all"),
+    "GrpTRES": Rule("GrpTRES", Measure.TRES, LimitType.CONCURRENT, "at once"),
+    "GrpTRESRunMins": Rule("GrpTRESRunMins", Measure.TRES_MINUTES, LimitType.CONCURRENT, "at once"),
+    "MaxTRESMinsPJ": Rule("MaxTRESMinsPerJob", Measure.TRES_MINUTES, LimitType.MAX, "per job"),
+    "MaxTRESPJ": Rule("MaxTRESPerJob", Measure.TRES, LimitType.MAX, "per job"),
+    "MaxTRESPN": Rule("MaxTRESPerNode", Measure.TRES_PER_NODE, LimitType.MAX, "per node"),
+    "MinTRESPJ": Rule("MinTRESPerJob", Measure.TRES, LimitType.MIN, "per job"),
+    "MaxTRESPA": Rule("MaxTRESPerAccount", Measure.TRES, LimitType.CONCURRENT, "per account"),
+    "MaxTRESPU": Rule("MaxTRESPerUser", Measure.TRES, LimitType.CONCURRENT, "per user"),
+    "MaxTRESRunMinsPA": Rule("MaxTRESRunMinsPerAccount", Measure.TRES_MINUTES, LimitType.CONCURRENT, "per account"),
+    "MaxTRESRunMinsPU": Rule("MaxTRESRunMinsPerUser", Measure.TRES_MINUTES, LimitType.CONCURRENT, "per user"),
 }
 _SCALED = ("GrpTRES", "MaxTRESPJ")  # an association's limits that a QOS's LimitFactor multiplies
 
@@ -113,7 +113,7 @@ def _of_associations(request: Request, accounting: Accounting) -> Iterator[Limit
             # The controller copies an account's Max limits down to its users. The highest that has it set it.
             sources = [above for above in lineage if not shared and above.caps.get(key, Cap(-1)).most == cap.most]
             source = sources[-1] if sources else association
-            owner = f"{source.user}'s association with " * bool(source.user) + f"account {source.account}"
+            owner = (f"{source.user}'s association with " if source.user else "") + f"account {source.account}"
             yield Limit(name=key[0], resource=key[1], cap=cap, holder=association, owner=owner)
 
 

@@ -1,111 +1,38 @@
-"""Gathers what the analysers need to know of the cluster."""
+"""Reads the partitions, nodes, reservations and limits that bear on some jobs."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
 from typing import TypeVar
 
 from diagnostics.findings import Unread
-from diagnostics.slurm.client import units
 from diagnostics.slurm.client.accounting import (
     LIMITS,
     QOS_FLAGS,
     QOS_GRANTS,
     Accounting,
-    Qos,
     parse_accounting,
     parse_grants,
 )
-from diagnostics.slurm.client.history import PAST_JOBS, PastJob, parse_past_jobs_by_id
+from diagnostics.slurm.client.history import PAST_JOBS, parse_past_jobs_by_id
 from diagnostics.slurm.client.inventory import INVENTORY, PARTITION_INVENTORY, NodeGroup, node_count, parse_inventory
-from diagnostics.slurm.client.jobs import Job, Request
+from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.client.partitions import PARTITIONS, Partition, parse_partitions
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.reservations import (
     LICENCES,
     RESERVATIONS,
-    Licence,
-    Reservation,
     parse_licences,
     parse_reservations,
 )
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.users import GROUPS, is_word, parse_groups
+from diagnostics.slurm.pending.model.facts import HIDDEN_LIMITS, HIDDEN_RESERVATIONS, Facts
 from diagnostics.threads import compute
-from diagnostics.transport.commands import WORD, WORDS, Call, Command, Output, Transport
+from diagnostics.transport.commands import Call, Command, Output, Transport
 
-GROUPS = Command(
-    "slurm.user-groups",
-    r"""IFS=,; for user in $users; do printf '%s,' "$user"; id -Gnz "$user" | tr '\0' ,; echo; done""",
-    {"users": WORDS},
-    label="id",
-)
 _MOST_NAMED = 200
-FLAGS_UNREAD = "a flag on its QOS could lift this, and the flags could not be read"
-ACCOUNTS_UNREAD = "an account above its own may be admitted, and those could not be read"
-HIDDEN_LIMITS = "user and account limits"
-HIDDEN_RESERVATIONS = "reservations"
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Facts:
-    """None stands for what could not be read."""
-
-    now: datetime
-    config: dict[str, str] = field(default_factory=dict)
-    partitions: dict[str, Partition] | None = None
-    inventory: dict[str, list[NodeGroup]] | None = None
-    reservations: dict[str, Reservation] | None = None
-    licences: dict[str, Licence] | None = None
-    accounting: Accounting | None = None
-    groups: dict[str, frozenset[str]] = field(default_factory=dict)
-    past_jobs: dict[str, PastJob] = field(default_factory=dict)
-    unread: tuple[Unread, ...] = ()
-
-    def has(self, setting: str, word: str) -> bool:
-        return word.lower() in self.config.get(setting, "").lower().split(",")
-
-    def enforces(self, what: str) -> bool:
-        return self.has("AccountingStorageEnforce", what)
-
-    @property
-    def has_slurmdbd(self) -> bool:
-        return "slurmdbd" in self.config.get("AccountingStorageType", "")
-
-    @property
-    def release(self) -> str:
-        """22.05, say."""
-        return self.config.get("SLURM_VERSION", "")[:5]
-
-    @property
-    def flags_read(self) -> bool:
-        """Whether every QOS flag that could lift a limit is known."""
-        return self.accounting is not None and self.accounting.flags_read
-
-    def submit_line(self, job: Job) -> str:
-        past = self.past_jobs.get(job.family)
-        return past.submit_line if past and "+" not in job.id else ""
-
-    def max_memory_per_cpu(self, request: Request) -> int:
-        """Slurm adds CPUs to a job until its memory is within this."""
-        cluster_wide = units.number(self.config.get("MaxMemPerCPU", ""))
-        return self.partition(request).max_memory_per_cpu_mb or cluster_wide
-
-    def accounts_from(self, account: str) -> list[str]:
-        """An account and those above it. Empty if they could not be read."""
-        return [above.account for above in self.accounting.lineage(account)] if self.accounting else []
-
-    def is_privileged(self, user: str) -> bool:
-        return user in ("root", self.config.get("SlurmUser", "").partition("(")[0])
-
-    def qos(self, name: str) -> Qos:
-        return (self.accounting and self.accounting.qoses.get(name)) or Qos(name=name)
-
-    def partition(self, request: Request) -> Partition:
-        """One that could not be read sets no limits."""
-        return (self.partitions or {}).get(request.partition) or Partition(name=request.partition)
 
 
 async def read_facts(transport: Transport, jobs: Sequence[Job]) -> Facts:
@@ -126,8 +53,7 @@ async def read_facts(transport: Transport, jobs: Sequence[Job]) -> Facts:
     named = ",".join(filter(is_word, users))
     if named and any(partition.groups.allowed for partition in (facts.partitions or {}).values()):
         [output] = await transport.run([GROUPS(users=named)])
-        lines = [line.rstrip(",").split(",") for line in output.stdout.splitlines()]
-        facts = replace(facts, groups={user: frozenset(groups) for user, *groups in lines if groups})
+        facts = replace(facts, groups=parse_groups(output))
         if len(facts.groups) < len(users):
             facts = replace(facts, unread=(*facts.unread, Unread("the owner's groups", output.why)))
     return facts
@@ -149,10 +75,6 @@ async def read_more(transport: Transport, facts: Facts, jobs: Sequence[Job], pas
         grants = await compute(parse_grants, outputs[QOS_GRANTS], facts.config["ClusterName"])
         facts = replace(facts, accounting=replace(facts.accounting, grants=grants))
     return replace(facts, past_jobs=parse_past_jobs_by_id(outputs[PAST_JOBS]) if PAST_JOBS in outputs else {})
-
-
-def is_word(text: str) -> bool:
-    return re.fullmatch(WORD, text) is not None
 
 
 def _named(names: Collection[str]) -> str:

@@ -7,13 +7,13 @@ from diagnostics.findings import Confidence, Outlook
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
 from diagnostics.slurm.client.reservations import Reservation
-from diagnostics.slurm.pending.dials import time_limit
-from diagnostics.slurm.pending.facts import ACCOUNTS_UNREAD
-from diagnostics.slurm.pending.obstacles import Change, Dial, Obstacle
-from diagnostics.slurm.pending.placement import YEAR, Placement
+from diagnostics.slurm.pending.model.facts import ACCOUNTS_UNREAD
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.placement import YEAR, Placement
+from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity, time_limit
 from diagnostics.words import clip, count, moment
 
-LEAVE_RESERVATION = Change("take it out of the reservation", {"ReservationName": ""}, {"reservation": ""})
+LEAVE_RESERVATION = JobUpdate("take it out of the reservation", {"ReservationName": ""}, {"reservation": ""})
 _PERIODS = {"HOURLY": timedelta(hours=1), "DAILY": timedelta(days=1), "WEEKLY": timedelta(weeks=1)}
 _MARGIN_MINUTES = 2  # to type the command, and for the scheduler to act on it
 
@@ -29,8 +29,8 @@ def own_reservation(place: Placement) -> tuple[list[NodeGroup], list[Obstacle]]:
     values = {"reservation": own.name, "start": moment(own.start), "partition": place.request.partition}
     if not place.fits(groups):
         values |= {"needed": count(place.nodes, "node"), "found": f"{node_count(groups):,}"}
-        changes = (LEAVE_RESERVATION,)
-        return groups, [Obstacle("job.reservation", "too-small", Outlook.NEVER, values, "", (Dial.NODES,), changes)]
+        updates = (LEAVE_RESERVATION,)
+        return groups, [Obstacle("job.reservation", "too-small", Outlook.NEVER, values, "", (Quantity.NODES,), updates)]
     found = [Obstacle("job.reservation", "ahead", Outlook.WAITING, values)] if own.start > place.facts.now else []
     if _outlasts(place, own):
         values |= {"asked": units.span(place.request.minutes), "end": moment(own.end)}
@@ -49,7 +49,7 @@ def _shut_out(place: Placement, own: Reservation) -> Obstacle:
     request = place.request
     names = {"reservation": own.name, "user": request.user, "account": request.account}
     doubt = "" if place.facts.accounts_from(request.account) else ACCOUNTS_UNREAD
-    return Obstacle("job.reservation", "shut-out", Outlook.NEVER, names, changes=(LEAVE_RESERVATION,), doubt=doubt)
+    return Obstacle("job.reservation", "shut-out", Outlook.NEVER, names, updates=(LEAVE_RESERVATION,), doubt=doubt)
 
 
 def _outlasts(place: Placement, own: Reservation) -> bool:
@@ -68,15 +68,15 @@ def others_reservations(place: Placement, groups: list[NodeGroup]) -> Iterator[O
                 return
 
 
-def _ways_in(place: Placement, other: Reservation, groups: list[NodeGroup]) -> tuple[Change, ...]:
+def _ways_in(place: Placement, other: Reservation, groups: list[NodeGroup]) -> tuple[JobUpdate, ...]:
     """Its owner may simply have forgotten --reservation."""
     request = place.request
     by_name = (other.users.allowed or other.accounts.allowed) and _admits(place, other)
     if not by_name or other.flags & {"MAINT", "TIME_FLOAT"} or _outlasts(place, other):
         return ()
     text = f"run it in reservation {other.name}, which {request.user} may use"
-    change = Change(text, {"ReservationName": other.name}, {"reservation": other.name})
-    return (change,) if place.fits(within(groups, names_in(other.hosts))) else ()
+    update = JobUpdate(text, {"ReservationName": other.name}, {"reservation": other.name})
+    return (update,) if place.fits(within(groups, names_in(other.hosts))) else ()
 
 
 def _keeps_out(place: Placement, other: Reservation) -> bool:
@@ -90,7 +90,7 @@ def _keeps_out(place: Placement, other: Reservation) -> bool:
     return "MAINT" in other.flags or "OVERLAP" not in own.flags
 
 
-def _in_the_way(place: Placement, other: Reservation, ways_in: tuple[Change, ...]) -> Obstacle:
+def _in_the_way(place: Placement, other: Reservation, ways_in: tuple[JobUpdate, ...]) -> Obstacle:
     maintenance = "MAINT" in other.flags
     gap_minutes = int((other.start - place.facts.now).total_seconds() // 60)
     values = {
@@ -110,11 +110,11 @@ def _in_the_way(place: Placement, other: Reservation, ways_in: tuple[Change, ...
             "job.maintenance/endless",
             Outlook.BLOCKED,
             values,
-            changes=ways_in + shorter,
+            updates=ways_in + shorter,
             confidence=Confidence.LIKELY,
         )
     wording = "job.maintenance/ahead" if gap_minutes > 0 else "job.maintenance/now"
-    return Obstacle(cause, wording, Outlook.WAITING, values, changes=ways_in + shorter)
+    return Obstacle(cause, wording, Outlook.WAITING, values, updates=ways_in + shorter)
 
 
 def is_endless(other: Reservation, length: timedelta) -> bool:

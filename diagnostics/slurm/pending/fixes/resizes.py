@@ -1,6 +1,6 @@
 """Smaller and larger versions of a request, each with the `scontrol update` settings that bring it about.
 
-scontrol exits 0 for an update that changes one number and leaves the others that Slurm derived from it, so NumTasks,
+scontrol exits 0 for an update that updates one number and leaves the others that Slurm derived from it, so NumTasks,
 NumCPUs and NumNodes always change together.
 """
 
@@ -11,8 +11,8 @@ from functools import partial
 from diagnostics import hostlist
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.jobs import Gres, Request
-from diagnostics.slurm.pending.obstacles import Change, Dial
-from diagnostics.slurm.pending.placement import Placement, ceil_div
+from diagnostics.slurm.pending.model.placement import Placement, ceil_div
+from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity, time_limit
 from diagnostics.words import count
 
 _GRES_SETTINGS = {"node": "Gres", "job": "TresPerJob", "task": "TresPerTask", "socket": "TresPerSocket"}
@@ -20,49 +20,38 @@ _YEAR_MINUTES = 365 * 1440
 
 
 @dataclass(frozen=True, slots=True)
-class Knob:
+class Resize:
+    """One number of a request, and the update that sets it to another."""
+
     now: int
     most: int
-    turn: Callable[[int], Change]
+    to: Callable[[int], JobUpdate]
 
 
-def knobs(dial: Dial, place: Placement) -> Iterator[Knob]:
+def resizes(quantity: Quantity, place: Placement) -> Iterator[Resize]:
     request, groups = place.request, place.suitable or place.all_nodes
-    if dial is Dial.TIME:
+    if quantity is Quantity.TIME:
         minutes = min(request.minutes, _YEAR_MINUTES)
-        yield Knob(minutes, minutes, partial(time_limit, request))
-    elif dial is Dial.CPUS:
+        yield Resize(minutes, minutes, partial(time_limit, request))
+    elif quantity is Quantity.CPUS:
         most = sum(group.count * group.cpus for group in groups)
-        yield Knob(
+        yield Resize(
             max(request.cpus, request.cpus_per_node, place.tasks * request.cpus_per_task), most, partial(_cpus, place)
         )
-    elif dial is Dial.NODES:
-        yield Knob(place.nodes, sum(group.count for group in groups), partial(_nodes, place))
-    elif dial is Dial.MEMORY:
+    elif quantity is Quantity.NODES:
+        yield Resize(place.nodes, sum(group.count for group in groups), partial(_nodes, place))
+    elif quantity is Quantity.MEMORY:
         most = max((group.memory_mb for group in groups), default=request.memory_mb)
-        yield Knob(request.memory_mb or most, most, partial(_memory, place))
-    elif dial is Dial.GRES:
+        yield Resize(request.memory_mb or most, most, partial(_memory, place))
+    elif quantity is Quantity.GRES:
         for gres in request.gres or (Gres("gpu", 0, "job"),):
             most = max((group.gres.get(gres.name, 0) for group in place.all_nodes), default=0)
-            yield Knob(gres.count, most, partial(_gres, place, gres))
+            yield Resize(gres.count, most, partial(_gres, place, gres))
     else:
-        yield from (Knob(asked, asked, partial(_licences, request, name)) for name, asked in request.licences)
+        yield from (Resize(asked, asked, partial(_licences, request, name)) for name, asked in request.licences)
 
 
-def time_limit(request: Request, minutes: int) -> Change:
-    settings = {"TimeLimit": units.clock(minutes)}
-    if request.min_minutes > minutes:
-        settings["TimeMin"] = settings["TimeLimit"]
-    edits = {"minutes": minutes, "min_minutes": min(request.min_minutes, minutes)}
-    return Change(f"lower its time limit to {units.span(minutes)}", settings, edits)
-
-
-def exact_nodes(nodes: int) -> Change:
-    edits = {"nodes": nodes, "max_nodes": nodes}
-    return Change(f"run it on {count(nodes, 'node')}", {"NumNodes": f"{nodes}-{nodes}"}, edits)
-
-
-def _cpus(place: Placement, cpus: int) -> Change:
+def _cpus(place: Placement, cpus: int) -> JobUpdate:
     request = place.request
     step = min(request.tasks_per_node, request.tasks) or 1  # only an operator may change TasksPerNode
     if request.tasks == step or cpus < step * request.cpus_per_task:
@@ -72,7 +61,7 @@ def _cpus(place: Placement, cpus: int) -> Change:
     return _reshape(place, nodes, tasks, request.cpus_per_task)
 
 
-def _nodes(place: Placement, nodes: int) -> Change:
+def _nodes(place: Placement, nodes: int) -> JobUpdate:
     """As many of its tasks as these nodes hold, or as many on each as it had asked for."""
     request = place.request
     each = request.tasks_per_node or int(request.tasks == request.nodes)
@@ -84,7 +73,7 @@ def _tasks_per_node(place: Placement) -> int:
     return max([1, *map(place.tasks_on, place.suitable or place.all_nodes)])
 
 
-def _reshape(place: Placement, nodes: int, tasks: int, cpus_per_task: int) -> Change:
+def _reshape(place: Placement, nodes: int, tasks: int, cpus_per_task: int) -> JobUpdate:
     request, cpus = place.request, tasks * cpus_per_task
     settings: dict[str, object] = {"NumNodes": f"{nodes}-{nodes}", "NumTasks": tasks, "NumCPUs": cpus}
     edits: dict[str, object] = {"nodes": nodes, "max_nodes": nodes, "tasks": tasks, "cpus": cpus}
@@ -103,10 +92,10 @@ def _reshape(place: Placement, nodes: int, tasks: int, cpus_per_task: int) -> Ch
         settings["MinMemoryCPU"] = edits["memory_mb"] = request.memory_mb - 1
     settings |= _gres_totals(place, request.gres, tasks)
     shape = f" in {count(tasks, 'task')}" if tasks not in (1, cpus) else ""
-    return Change(f"ask for {count(cpus, 'CPU')}{shape} on {count(nodes, 'node')}", settings, edits)
+    return JobUpdate(f"ask for {count(cpus, 'CPU')}{shape} on {count(nodes, 'node')}", settings, edits)
 
 
-def _memory(place: Placement, memory_mb: int) -> Change:
+def _memory(place: Placement, memory_mb: int) -> JobUpdate:
     request, per = place.request, place.request.memory_per
     edits = {"memory_mb": memory_mb}
     if per == "gpu":
@@ -116,16 +105,16 @@ def _memory(place: Placement, memory_mb: int) -> Change:
     if request.cpus_per_node == place.cpus_for_memory:  # Slurm takes back the CPUs that it added
         edits |= {"cpus_per_node": 1, "cpus": request.tasks * request.cpus_per_task}
     text = f"ask for {units.amount(memory_mb, 'mem')} per {per if per == 'node' else per.upper()}"
-    return Change(text, settings, edits)
+    return JobUpdate(text, settings, edits)
 
 
-def _gres(place: Placement, old: Gres, number: int) -> Change:
+def _gres(place: Placement, old: Gres, number: int) -> JobUpdate:
     kept = (*(gres for gres in place.request.gres if gres != old), replace(old, count=number))
     settings = _gres_settings(gres for gres in kept if gres.per == old.per) | _gres_totals(
         place, kept, place.request.tasks
     )
-    text = f"ask for {units.amount(number, f'gres/{old.name}')}" + f" per {old.per}" * (old.per != "job")
-    return Change(text, settings, {"gres": kept})
+    text = f"ask for {units.amount(number, f'gres/{old.name}')}" + ("" if old.per == "job" else f" per {old.per}")
+    return JobUpdate(text, settings, {"gres": kept})
 
 
 def _gres_settings(wanted: Iterable[Gres]) -> dict[str, str]:
@@ -142,7 +131,7 @@ def _gres_totals(place: Placement, wanted: Iterable[Gres], tasks: int) -> dict[s
     return _gres_settings(totals) if place.facts.release < "24.11" else {}
 
 
-def _licences(request: Request, name: str, number: int) -> Change:
+def _licences(request: Request, name: str, number: int) -> JobUpdate:
     licences = tuple((other, number if other == name else asked) for other, asked in request.licences)
     value = ",".join(f"{other}:{asked}" for other, asked in licences)
-    return Change(f"ask for {units.amount(number, f'license/{name}')}", {"Licenses": value}, {"licences": licences})
+    return JobUpdate(f"ask for {units.amount(number, f'license/{name}')}", {"Licenses": value}, {"licences": licences})

@@ -1,13 +1,13 @@
-"""Slurm's own reason, where the analysers do not account for it: either it is stale, or it knows more than they do."""
+"""Slurm's own reason, where the rules do not account for it: either it is stale, or it knows more than they do."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from diagnostics.findings import Confidence, Outlook
 from diagnostics.slurm.client.jobs import Job
-from diagnostics.slurm.pending.facts import HIDDEN_LIMITS, HIDDEN_RESERVATIONS
-from diagnostics.slurm.pending.obstacles import Obstacle
-from diagnostics.slurm.pending.placement import Placement
+from diagnostics.slurm.pending.model.facts import HIDDEN_LIMITS, HIDDEN_RESERVATIONS
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.reasons import Reason, look_up
 from diagnostics.words import clip
 
@@ -15,7 +15,7 @@ ORDINARY = ("None", "Priority", "Resources")
 _CATCH_ALLS = ("job.partition-config", "job.partition-node-limit")  # Slurm uses these for faults of other kinds too
 
 
-def word_obstacles(job: Job, place: Placement, found: Sequence[Obstacle]) -> Iterator[Obstacle]:
+def reason_obstacles(job: Job, place: Placement, found: Sequence[Obstacle]) -> Iterator[Obstacle]:
     """`found` holds the obstacles in all of the job's partitions."""
     reason = look_up(job.reason)
     values = {"reason": clip(job.reason, 200), "explanation": reason.explanation if reason else ""}
@@ -45,7 +45,7 @@ def _accounted_for(reason: Reason, found: Sequence[Obstacle]) -> bool:
 
 
 def _disproved(reason: Reason, job: Job, place: Placement) -> bool:
-    """Whether everything that could lie behind the word was read and found in order."""
+    """Whether everything that could lie behind the reason was read and found in order."""
     facts = place.facts
     hidden = {unread.source for unread in facts.unread}
     if reason.cause in ("job.qos-limit", "job.assoc-limit"):

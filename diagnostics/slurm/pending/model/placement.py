@@ -11,8 +11,8 @@ from functools import cached_property
 from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
 from diagnostics.slurm.client.jobs import Gres, Request
 from diagnostics.slurm.client.units import UNLIMITED, size
-from diagnostics.slurm.pending import features
-from diagnostics.slurm.pending.facts import Facts
+from diagnostics.slurm.pending.model import features
+from diagnostics.slurm.pending.model.facts import Facts
 
 YEAR = timedelta(days=365)  # what Slurm makes of an unlimited time
 

@@ -1,4 +1,4 @@
-"""Puts the analysers together: every obstacle of a job, the worst first."""
+"""Puts the rules together: every obstacle of a job, the worst first."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,25 +6,26 @@ from itertools import product
 
 from diagnostics.findings import Confidence, Outlook, rank
 from diagnostics.slurm.client.jobs import Job, Request
-from diagnostics.slurm.pending import exemptions
-from diagnostics.slurm.pending.facts import Facts
-from diagnostics.slurm.pending.obstacles import Obstacle, outlook_of
-from diagnostics.slurm.pending.placement import Placement
+from diagnostics.slurm.pending.model.facts import Facts
+from diagnostics.slurm.pending.model.obstacles import Obstacle, outlook_of
+from diagnostics.slurm.pending.model.placement import Placement
+from diagnostics.slurm.pending.model.queue import Queue
 from diagnostics.slurm.pending.reasons import look_up
-from diagnostics.slurm.pending.rules.dependencies import Queue, dependency_obstacles
+from diagnostics.slurm.pending.rules import exemptions
+from diagnostics.slurm.pending.rules.dependencies import dependency_obstacles
 from diagnostics.slurm.pending.rules.licences import licence_obstacles
 from diagnostics.slurm.pending.rules.limits import limit_obstacles
 from diagnostics.slurm.pending.rules.nodes import node_obstacles
 from diagnostics.slurm.pending.rules.partition import partition_obstacles
+from diagnostics.slurm.pending.rules.slurm_reason import reason_obstacles
 from diagnostics.slurm.pending.rules.timing import timing_obstacles
-from diagnostics.slurm.pending.rules.word import word_obstacles
 
-ANALYSERS = (partition_obstacles, node_obstacles, limit_obstacles, licence_obstacles)
+RULES = (partition_obstacles, node_obstacles, limit_obstacles, licence_obstacles)
 _DEEPEST = 50  # of dependencies on later jobs; those on earlier ones are judged in order, without recursion
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class Option:
     """One of the ways to run that a job lists: a partition, a QOS and a reservation."""
 
     request: Request
@@ -36,12 +37,12 @@ class Route:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Diagnosis:
     job: Job
     request: Request  # the job's own, with any exemption
     obstacles: tuple[Obstacle, ...]  # never empty
     own: tuple[Obstacle, ...]  # those of them that no change to the request would clear
-    other_routes: tuple[Route, ...]
+    other_options: tuple[Option, ...]
 
     @property
     def first(self) -> Obstacle:
@@ -52,59 +53,59 @@ class Judge:
     def __init__(self, facts: Facts, jobs: Iterable[Job]) -> None:
         self.facts = facts
         self.queue = Queue(jobs, facts.past_jobs)
-        self._routes: dict[Request, list[Route]] = {}
-        self._verdicts: dict[int, Verdict] = {}
+        self._options: dict[Request, list[Option]] = {}
+        self._diagnoses: dict[int, Diagnosis] = {}
         self._open: set[int] = set()
 
-    def verdicts(self, jobs: Iterable[Job]) -> list[Verdict]:
-        return [self.verdict(job) for job in sorted(jobs, key=lambda job: job.number) if job.pending]
+    def diagnoses(self, jobs: Iterable[Job]) -> list[Diagnosis]:
+        return [self.diagnosis(job) for job in sorted(jobs, key=lambda job: job.number) if job.pending]
 
-    def verdict(self, job: Job) -> Verdict:
-        if job.number not in self._verdicts:
+    def diagnosis(self, job: Job) -> Diagnosis:
+        if job.number not in self._diagnoses:
             self._open.add(job.number)
-            self._verdicts[job.number] = self._judge(job)
+            self._diagnoses[job.number] = self._judge(job)
             self._open.remove(job.number)
-        return self._verdicts[job.number]
+        return self._diagnoses[job.number]
 
-    def routes(self, request: Request) -> list[Route]:
+    def options(self, request: Request) -> list[Option]:
         """The most promising first: Slurm starts a job by whichever opens."""
-        if request not in self._routes:
+        if request not in self._options:
             choices = product(*(text.split(",") for text in (request.partition, request.qos, request.reservation)))
             variants = [replace(request, partition=part, qos=qos, reservation=name) for part, qos, name in choices]
-            self._routes[request] = _best_first([self._route(variant) for variant in variants])
-        return self._routes[request]
+            self._options[request] = _best_first([self._option(variant) for variant in variants])
+        return self._options[request]
 
-    def _route(self, request: Request) -> Route:
+    def _option(self, request: Request) -> Option:
         place = Placement(request, self.facts)
-        return Route(request, tuple(obstacle for analyser in ANALYSERS for obstacle in analyser(place)))
+        return Option(request, tuple(obstacle for rule in RULES for obstacle in rule(place)))
 
-    def _judge(self, job: Job) -> Verdict:
+    def _judge(self, job: Job) -> Diagnosis:
         request, reason = job.request, look_up(job.reason)
         if "+" in job.id:
             earlier = (part.request for part in self.queue.families[job.family] if part.number < job.number)
             request = replace(request, earlier_parts=tuple(earlier))
-        if any(exemptions.time_is_exempt(job, found, self.facts) for found in self.routes(request)[0].obstacles):
+        if any(exemptions.time_is_exempt(job, found, self.facts) for found in self.options(request)[0].obstacles):
             request = replace(request, time_exempt=True)
         blamed = reason.cause if reason else ""
-        confirms = blamed if len(self.routes(request)) == 1 else ""  # of several, it is the last one tested
-        routes = [
-            Route(route.request, tuple(self._weighed(job, obstacle, confirms) for obstacle in route.obstacles))
-            for route in self.routes(request)
+        confirms = blamed if len(self.options(request)) == 1 else ""  # of several, it is the last one tested
+        options = [
+            Option(option.request, tuple(self._weighed(job, obstacle, confirms) for obstacle in option.obstacles))
+            for option in self.options(request)
         ]
-        best, *others = _best_first(routes)
+        best, *others = _best_first(options)
         own = [
             *timing_obstacles(job, self.queue.families[job.family], self.facts),
             *dependency_obstacles(job, self.queue, self._first_obstacle),
         ]
-        found = own + [obstacle for route in routes for obstacle in route.obstacles if not obstacle.caveat]
-        own += word_obstacles(job, Placement(best.request, self.facts), found)
+        found = own + [obstacle for option in options for obstacle in option.obstacles if not obstacle.caveat]
+        own += reason_obstacles(job, Placement(best.request, self.facts), found)
         # Of equally bad obstacles, the one that Slurm names comes first.
         obstacles = sorted(
             [*own, *best.obstacles], key=lambda one: (rank(one.outlook), one.caveat, one.cause != blamed)
         )
         if all(obstacle.caveat for obstacle in obstacles):
             obstacles.insert(0, self._ordinary(job, request))
-        return Verdict(job, request, tuple(obstacles), tuple(own), tuple(others))
+        return Diagnosis(job, request, tuple(obstacles), tuple(own), tuple(others))
 
     def _weighed(self, job: Job, obstacle: Obstacle, blamed: str) -> Obstacle:
         """A doubtful obstacle stands only if Slurm names the same cause."""
@@ -124,8 +125,8 @@ class Judge:
     def _first_obstacle(self, parent: Job) -> Obstacle:
         if parent.number in self._open or len(self._open) > _DEEPEST:
             return Obstacle("job.dependency", "tangled", Outlook.UNKNOWN, confidence=Confidence.POSSIBLE)
-        return self.verdict(parent).first
+        return self.diagnosis(parent).first
 
 
-def _best_first(routes: Sequence[Route]) -> list[Route]:
-    return sorted(routes, key=lambda route: (-rank(outlook_of(route.obstacles)), len(route.obstacles)))
+def _best_first(options: Sequence[Option]) -> list[Option]:
+    return sorted(options, key=lambda option: (-rank(outlook_of(option.obstacles)), len(option.obstacles)))

@@ -1,0 +1,1 @@
+"""Updates to a job that would let it start."""

@@ -1,0 +1,83 @@
+"""What is known of the cluster."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from diagnostics.findings import Unread
+from diagnostics.slurm.client import units
+from diagnostics.slurm.client.accounting import (
+    Accounting,
+    Qos,
+)
+from diagnostics.slurm.client.history import PastJob
+from diagnostics.slurm.client.inventory import NodeGroup
+from diagnostics.slurm.client.jobs import Job, Request
+from diagnostics.slurm.client.partitions import Partition
+from diagnostics.slurm.client.reservations import (
+    Licence,
+    Reservation,
+)
+
+FLAGS_UNREAD = "a flag on its QOS could lift this, and the flags could not be read"
+ACCOUNTS_UNREAD = "an account above its own may be admitted, and those could not be read"
+HIDDEN_LIMITS = "user and account limits"
+HIDDEN_RESERVATIONS = "reservations"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Facts:
+    """None stands for what could not be read."""
+
+    now: datetime
+    config: dict[str, str] = field(default_factory=dict)
+    partitions: dict[str, Partition] | None = None
+    inventory: dict[str, list[NodeGroup]] | None = None
+    reservations: dict[str, Reservation] | None = None
+    licences: dict[str, Licence] | None = None
+    accounting: Accounting | None = None
+    groups: dict[str, frozenset[str]] = field(default_factory=dict)
+    past_jobs: dict[str, PastJob] = field(default_factory=dict)
+    unread: tuple[Unread, ...] = ()
+
+    def has(self, setting: str, word: str) -> bool:
+        return word.lower() in self.config.get(setting, "").lower().split(",")
+
+    def enforces(self, what: str) -> bool:
+        return self.has("AccountingStorageEnforce", what)
+
+    @property
+    def has_slurmdbd(self) -> bool:
+        return "slurmdbd" in self.config.get("AccountingStorageType", "")
+
+    @property
+    def release(self) -> str:
+        """22.05, say."""
+        return self.config.get("SLURM_VERSION", "")[:5]
+
+    @property
+    def flags_read(self) -> bool:
+        """Whether every QOS flag that could lift a limit is known."""
+        return self.accounting is not None and self.accounting.flags_read
+
+    def submit_line(self, job: Job) -> str:
+        past = self.past_jobs.get(job.family)
+        return past.submit_line if past and "+" not in job.id else ""
+
+    def max_memory_per_cpu(self, request: Request) -> int:
+        """Slurm adds CPUs to a job until its memory is within this."""
+        cluster_wide = units.number(self.config.get("MaxMemPerCPU", ""))
+        return self.partition(request).max_memory_per_cpu_mb or cluster_wide
+
+    def accounts_from(self, account: str) -> list[str]:
+        """An account and those above it. Empty if they could not be read."""
+        return [above.account for above in self.accounting.lineage(account)] if self.accounting else []
+
+    def is_privileged(self, user: str) -> bool:
+        return user in ("root", self.config.get("SlurmUser", "").partition("(")[0])
+
+    def qos(self, name: str) -> Qos:
+        return (self.accounting and self.accounting.qoses.get(name)) or Qos(name=name)
+
+    def partition(self, request: Request) -> Partition:
+        """One that could not be read sets no limits."""
+        return (self.partitions or {}).get(request.partition) or Partition(name=request.partition)

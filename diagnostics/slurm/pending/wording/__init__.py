@@ -1,0 +1,1 @@
+"""Turns diagnoses into findings."""
