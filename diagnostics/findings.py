@@ -109,6 +109,7 @@ class Finding:
     outage: Outage | None = None
     history: tuple[str, ...] = ()  # sentences that the bot adds from its ledger
     runbook: str | None = None
+    private: bool = False  # in an answer about nodes: its own words name a job, a user or a reservation
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -12,6 +13,7 @@ from diagnostics.actions import Action
 from diagnostics.findings import Check
 from diagnostics.system import System
 from diagnostics.transport.commands import Transport
+from diagnostics.viewer import Viewer
 from diagnostics.words import listed
 
 
@@ -77,6 +79,14 @@ class Site(Section, ABC):
     async def check_actions(self, transport: Transport) -> list[Check]:
         """Whether the cluster would accept the enabled actions. Changes nothing."""
         return []
+
+    async def anybody(self, transport: Transport) -> Viewer:
+        """What the cluster shows to all its users alike."""
+        return Viewer(hidden=frozenset())
+
+    async def viewer(self, transport: Transport, anybody: Viewer, user: str) -> Viewer:
+        """What a cluster that hides something shows to one user."""
+        return replace(anybody, user=user)
 
     def search_path(self) -> str:
         """Folders to search for commands before the account's own PATH."""

@@ -44,7 +44,7 @@ Secrets are never in the settings file. Set the variable, or name a file that ho
 `SLACK_API_URL` names another address for Slack's Web API, such as GovSlack's, and `HTTPS_PROXY` a proxy to reach it
 through. These two have no `_FILE` form.
 """
-_TYPES = {"string": "text", "integer": "whole number", "boolean": "`true`, `false`", "array": "list"}
+_TYPES = {"string": "text", "integer": "whole number", "boolean": "`true`, `false`", "array": "list", "object": "table"}
 _BOUNDS = {"exclusiveMinimum": "above", "minimum": "at least", "maximum": "at most"}
 
 

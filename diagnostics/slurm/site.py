@@ -1,15 +1,18 @@
 """The settings of a Slurm cluster."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from diagnostics.actions import Action
 from diagnostics.findings import Check
 from diagnostics.site import Site
 from diagnostics.slurm.actions import ACTIONS
+from diagnostics.slurm.client.privacy import read_private_data, read_rights
 from diagnostics.slurm.system import Slurm
 from diagnostics.system import System
 from diagnostics.transport.commands import Transport
+from diagnostics.viewer import Viewer
 
 
 class SlurmSite(Site):
@@ -26,6 +29,15 @@ class SlurmSite(Site):
     async def check_actions(self, transport: Transport) -> list[Check]:
         checks = (self.offered_actions[name].check for name in self.actions)
         return [await check(transport) for check in checks if check]
+
+    async def anybody(self, transport: Transport) -> Viewer:
+        return await read_private_data(transport, ask_dbd=not self.replay)
+
+    async def viewer(self, transport: Transport, anybody: Viewer, user: str) -> Viewer:
+        rights = await read_rights(transport, user)
+        if rights.operator:
+            return Viewer(hidden=frozenset(), user=user)
+        return replace(anybody, user=user, coordinates=rights.coordinates)
 
     def search_path(self) -> str:
         return f"{self.slurm_bin}:{self.slurm_bin}/../sbin" if self.slurm_bin else ""

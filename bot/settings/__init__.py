@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 
-from bot.approvals.settings import ApprovalSettings, People
+from bot.approvals.settings import ApprovalSettings
 from bot.incidents.settings import IncidentSettings
+from bot.settings.people import People, PeopleSettings
 from diagnostics.errors import BadInput
 from diagnostics.registry import KINDS
 from diagnostics.site import Names, Section, Site, UserPath
@@ -70,6 +71,7 @@ class Settings(Section):
     """A TOML file of the site's own log signatures and runbook links."""
     slack: SlackSettings = SlackSettings()
     http: HttpSettings = HttpSettings()
+    people: PeopleSettings = PeopleSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     incidents: IncidentSettings = IncidentSettings()
     clusters: dict[str, Site] = Field(default_factory=dict)
@@ -127,7 +129,7 @@ def _override(table: dict[str, Any]) -> bool:
             section = section.setdefault(spelt, {})
             if not isinstance(section, dict):
                 raise BadInput(f"{name} names no setting; see docs/settings.md.")
-        section[key] = value
+        section[key.upper() if parents == ["people", "accounts"] else key] = value
     return bool(overrides)
 
 

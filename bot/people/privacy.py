@@ -1,0 +1,109 @@
+"""The one gate between a cluster and a reader: drainbot shows a person no more than the cluster would.
+
+`admit` says for whom an answer is to be worded, or refuses. `screen` takes out what its wording does not govern.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from enum import Enum, auto
+
+from async_lru import alru_cache
+
+from bot.clusters import Cluster
+from bot.people.directory import CHANNEL, Asker
+from diagnostics.causes import catalogue
+from diagnostics.findings import Evidence, Finding, Report
+from diagnostics.hostlist import brief
+from diagnostics.viewer import Hidden, Private, Viewer
+from diagnostics.words import listed
+
+RULES_SECONDS = 10  # how long a change to PrivateData, or to somebody's rights, can go unnoticed
+
+_NAMES_IN_LOGS = frozenset({Private.JOBS, Private.PAST_JOBS, Private.RESERVATIONS})
+_WITHHELD = Evidence("Shown only to operators", "Logs and process lists may name jobs that this cluster keeps private.")
+
+
+class Shows(Enum):
+    """What a question's answers may hold."""
+
+    ANYTHING = auto()  # so it is for operators alone, wherever something is hidden
+    NODES = auto()  # it names a job or a user only in evidence, or in a finding that is marked private
+    JOBS = auto()  # it is worded for its viewer
+    JOB_LOGS = auto()  # likewise, and it may quote a job's output
+
+
+async def answer(cluster: Cluster, asker: Asker, shows: Shows, ask: Callable[[Viewer], Awaitable[Report]]) -> Report:
+    viewer = await admit(cluster, asker, shows)
+    return screen(await ask(viewer), viewer, shows)
+
+
+async def admit(cluster: Cluster, asker: Asker, shows: Shows) -> Viewer:
+    """Raises Hidden. Two askers get equal viewers if they may get the same answer, which they can then share."""
+    viewer = await _viewer(cluster, asker)
+    if shows is Shows.ANYTHING and viewer.hidden:
+        raise _for_operators(cluster, viewer, asker)
+    if shows is Shows.NODES and not viewer.sees(Private.NODES):
+        raise _for_operators(cluster, viewer, asker)
+    if shows in (Shows.ANYTHING, Shows.NODES):
+        return Viewer(hidden=viewer.hidden)
+    about = Private.PAST_JOBS if shows is Shows.JOB_LOGS else Private.JOBS
+    if not viewer.sees(about) and not asker.account and asker != CHANNEL:
+        raise Hidden(f"{_keeps(cluster, viewer)} {asker.unknown}.")
+    if shows is Shows.JOB_LOGS and asker.operator:
+        return replace(viewer, all_logs=True)
+    if shows is Shows.JOB_LOGS and asker.account:
+        return replace(viewer, user=asker.account, own_logs=True)
+    return viewer if viewer.hidden else Viewer(hidden=frozenset())
+
+
+@alru_cache(ttl=RULES_SECONDS)
+async def channel_viewer(cluster: Cluster) -> Viewer:
+    """For whatever is posted where everybody can read it."""
+    return await cluster.site.anybody(cluster.transport)
+
+
+async def same_for_channel(cluster: Cluster, viewer: Viewer, shows: Shows) -> bool:
+    """Whether an answer that was made for this viewer may be posted."""
+    try:
+        return viewer == await admit(cluster, CHANNEL, shows)
+    except Hidden:
+        return False
+
+
+def screen(report: Report, viewer: Viewer, shows: Shows) -> Report:
+    """It goes by fields, never by words, so it also serves for a report that was shared or stored."""
+    if shows is not Shows.NODES or not viewer.hidden & _NAMES_IN_LOGS:
+        return report
+    return replace(report, findings=tuple(map(_without_names, report.findings)))
+
+
+def _without_names(finding: Finding) -> Finding:
+    if finding.private:
+        known = catalogue().get(finding.cause) or catalogue()["unknown"]
+        summary = f"{brief(finding.subjects)}: {known.title}." if finding.subjects else f"{known.title}."
+        return replace(finding, summary=summary, detail=known.meaning, next_steps=(), evidence=(_WITHHELD,))
+    return replace(finding, evidence=(_WITHHELD,)) if finding.evidence else finding
+
+
+async def _viewer(cluster: Cluster, asker: Asker) -> Viewer:
+    if asker.operator:
+        return Viewer(hidden=frozenset())
+    anybody = await channel_viewer(cluster)
+    return await _user_viewer(cluster, anybody, asker.account) if anybody.hidden and asker.account else anybody
+
+
+@alru_cache(ttl=RULES_SECONDS)
+async def _user_viewer(cluster: Cluster, anybody: Viewer, user: str) -> Viewer:
+    return await cluster.site.viewer(cluster.transport, anybody, user)
+
+
+def _for_operators(cluster: Cluster, viewer: Viewer, asker: Asker) -> Hidden:
+    if asker == CHANNEL:
+        return Hidden(f"{_keeps(cluster, viewer)} So I do not post this in a channel.")
+    return Hidden(f"{_keeps(cluster, viewer)} So only operators get this answer; ask whoever is on call.")
+
+
+def _keeps(cluster: Cluster, viewer: Viewer) -> str:
+    if viewer.unread:
+        return f"I cannot read what {cluster.name} keeps private ({viewer.unread}), and so assume that it hides jobs."
+    return f"{cluster.name} keeps {listed([kind for kind in Private if kind in viewer.hidden], 9)} private."
