@@ -23,7 +23,7 @@ from bot.approvals.requests import (
 from bot.clusters import Cluster
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.entries import Draft, Entry
-from bot.ledger.export import RESTORED
+from bot.ledger.recovery import RESTORED
 from bot.ledger.sharing import Follower
 from bot.ledger.store import Conflict, Ledger
 from bot.people.groups import NotAllowed

@@ -22,7 +22,24 @@ MOST_THROUGH_SENTINEL = 200  # its pool refuses, where the other makes a caller 
 
 
 class LedgerUnavailable(CannotAnswer):
-    """Redis is down, full, hanging or refusing us."""
+    """The audit log cannot be used. Its kinds say what still works."""
+
+    def __init__(self, trouble: str, remedy: str = "") -> None:
+        self.trouble = trouble
+        remedy = remedy or "changes are refused until that is mended, and diagnosis still works"
+        super().__init__(f"The audit log is unavailable because {trouble}; {remedy}.")
+
+
+class LedgerUnreachable(LedgerUnavailable):
+    """Redis is down, hanging or refusing us, so nothing can be read or written."""
+
+
+class LedgerFull(LedgerUnavailable):
+    """Redis can be read, and takes no more entries."""
+
+
+class LedgerWentBack(LedgerUnavailable):
+    """Redis has lost entries that it once held, so its pins and decisions cannot be trusted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +72,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (exceptions.RedisError, OSError) as error:
-        raise LedgerUnavailable(
-            f"The audit log is unavailable because Redis {_trouble(error)}; "
-            "changes are refused until that is mended, and diagnosis still works."
-        ) from error
+        raise _unavailable(error) from error
     finally:
         # redis-py sends through asyncio.wait_for, which in Python 3.11 can swallow a cancellation. A loop would then
         # outlive its lease, or keep the bot from stopping.
@@ -66,9 +80,15 @@ def plain_errors() -> Iterator[None]:
             raise asyncio.CancelledError
 
 
-def _trouble(error: Exception) -> str:
+def _unavailable(error: Exception) -> LedgerUnavailable:
     if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in str(error):
-        return "is full"
+        return LedgerFull("Redis is full", "changes are refused until its maxmemory is raised")
+    if "MISCONF" in str(error):
+        return LedgerFull("Redis cannot write to its disk", "changes are refused until there is room on it")
+    return LedgerUnreachable(f"Redis {_trouble(error)}")
+
+
+def _trouble(error: Exception) -> str:
     if isinstance(error, exceptions.TimeoutError | TimeoutError):
         return f"did not answer within {TIMEOUT_SECONDS} s"
     if isinstance(error, exceptions.AuthenticationError):

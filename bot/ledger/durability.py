@@ -1,11 +1,13 @@
 """Whether this Redis would keep an audit log."""
 
+import asyncio
 from contextlib import suppress
 
 from redis.exceptions import ResponseError
 
-from bot.ledger.connection import LedgerUnavailable, plain_errors
-from bot.ledger.entries import LaterFormat
+from bot.ledger.connection import LedgerUnavailable, LedgerWentBack, plain_errors
+from bot.ledger.entries import Head, LaterFormat
+from bot.ledger.last_head import LastHead
 from bot.ledger.store import Ledger
 from diagnostics.findings import Check
 
@@ -14,13 +16,13 @@ OLDEST_MAJOR_VERSION = 7
 
 async def check_durability(ledger: Ledger) -> list[Check]:
     try:
-        await ledger.head()
+        head = await ledger.head()
         with plain_errors():
             info = await ledger.redis.info()
             fsync = None
             with suppress(ResponseError):  # hosted services bar CONFIG
                 fsync = (await ledger.redis.config_get("appendfsync")).get("appendfsync")
-    except LaterFormat as error:
+    except (LaterFormat, LedgerWentBack) as error:
         return [Check("Audit log", False, str(error))]
     except LedgerUnavailable as error:
         return [Check("Redis", False, str(error), "Check REDIS_URL and the server.")]
@@ -31,7 +33,17 @@ async def check_durability(ledger: Ledger) -> list[Check]:
         Check("Redis", True, f"Version {info.get('valkey_version', version)} answers."),
         _persistence(bool(info.get("aof_enabled")), fsync),
         _eviction(info.get("maxmemory_policy", "unknown"), info.get("maxmemory", 0)),
+        *await asyncio.to_thread(_last_head, ledger.last_head, head),
     ]
+
+
+def _last_head(last_head: LastHead, head: Head) -> list[Check]:
+    """Nothing, if it can be written."""
+    last_head.write(head)
+    if not last_head.problem:
+        return []
+    text = f"{last_head.path} cannot be written ({last_head.problem}), so a loss of entries could go unnoticed."
+    return [Check("State folder", False, text, "Set state_dir to a folder that lasts, and that drainbot may write.")]
 
 
 def _persistence(append_only: bool, fsync: str | None) -> Check:

@@ -29,7 +29,8 @@ class LaterFormat(BadEntry, LedgerUnavailable):
 
     def __init__(self, version: int) -> None:
         self.problem = f"is in format {version}, and this drainbot reads format {VERSION}; upgrade it."
-        super().__init__(f"The audit log {self.problem}")
+        self.trouble = f"it is in format {version}"
+        Exception.__init__(self, f"The audit log {self.problem}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +79,14 @@ class Entry:
     line: str = field(repr=False)  # the stored text
 
     @classmethod
-    def parse(cls, line: str) -> Self:
+    def parse(cls, line: str, without: str = "") -> Self:
+        """`without` names a field that the line may have, and that is no part of the entry."""
         try:
             fields = json.loads(line)
             if fields["v"] > VERSION:
                 raise LaterFormat(fields["v"])
+            if without:
+                fields.pop(without, None)
             return typed(cls, fields | {"line": canonical(fields)})
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise BadEntry("The audit log has an entry that cannot be read; run drainbot audit --verify.") from error
@@ -115,19 +119,20 @@ class Head:
         return f"{VERSION} {self.seq} {self.millisecond} {self.hash}" if self.seq else ""
 
     @classmethod
+    def parse(cls, text: str) -> Self:
+        version, *rest = text.split()
+        if int(version) > VERSION:
+            raise LaterFormat(int(version))
+        seq, millisecond, digest = rest
+        return cls(int(seq), int(millisecond), digest)
+
+    @classmethod
     def load(cls, text: str | None) -> Self:
-        if not text:
-            return cls()
+        """From what Redis holds."""
         try:
-            version, *rest = text.split()
-            if int(version) > VERSION:
-                raise LaterFormat(int(version))
-            seq, millisecond, digest = rest
-            return cls(int(seq), int(millisecond), digest)
+            return cls.parse(text) if text else cls()
         except ValueError as error:
-            raise LedgerUnavailable(
-                "The record of the audit log's end is damaged; restore it from an export."
-            ) from error
+            raise LedgerUnavailable("the record of its end is damaged", "restore it from an export") from error
 
 
 def seal(draft: Draft, head: Head, at: datetime) -> Entry:

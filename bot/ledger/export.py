@@ -1,103 +1,61 @@
-"""Entries out of Redis, as JSON Lines or CSV, and back in from JSON Lines."""
+"""Entries out of Redis, as JSON Lines or CSV."""
 
 import csv
 import json
-from collections.abc import AsyncIterable, Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import TextIO
 
-from bot.ledger import keys
-from bot.ledger.connection import plain_errors
-from bot.ledger.entries import BadEntry, Draft, Entry, Head, LaterFormat
-from bot.ledger.store import PAGE, Ledger
+from bot.ledger.entries import Entry, Head, canonical
+from bot.ledger.lookup import masked
+from bot.ledger.store import Ledger, Query
 from bot.ledger.verify import link_fault
-from diagnostics.errors import BadInput, CannotAnswer
+from diagnostics.errors import CannotAnswer
 from diagnostics.hostlist import fold
-from diagnostics.words import count, moment
+from diagnostics.words import moment
 
-RESTORED = "ledger.restored"
+END = "export_end"  # a field that only the first line has: a file that was cut off still says where it should end
 COLUMNS = ("seq", "at", "kind", "cluster", "nodes", "by", "by_name", "topic", "text", "data", "hash", "v")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets read the full-width forms too
 _CONTROLS = {code: "\ufffd" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\t\n"}
-_NO_DEADLINE = 2**40
 
 
-async def write_json_lines(entries: AsyncIterable[Entry], file: TextIO) -> None:
+async def whole_log(ledger: Ledger, end: Head) -> AsyncIterator[Entry]:
+    """Every entry up to `end`. A broken chain raises only after the last, so that what is left can still be saved."""
+    head, faults = Head(), []
+    async for entry in ledger.scan(Query()):
+        if entry.seq > end.seq:
+            break
+        if fault := link_fault(head, entry):
+            faults.append(fault)
+        head = head.after(entry)
+        yield entry
+    if head.hash != end.hash:
+        faults.append(f"It ends at entry {head.seq}, and should end at {end.seq}.")
+    if faults:
+        raise CannotAnswer(
+            f"The audit log is damaged, so this export cannot be restored. {faults[0]} "
+            "Keep your earlier export, and run drainbot audit --verify."
+        )
+
+
+async def write_json_lines(entries: AsyncIterable[Entry], end: Head, file: TextIO) -> None:
+    """As they are stored, secrets and all, or the chain could not be checked."""
+    first = True
     async for entry in entries:
-        file.write(entry.line + "\n")
+        if first:
+            file.write(canonical(json.loads(entry.line) | {END: {"seq": end.seq, "hash": end.hash}}) + "\n")
+        else:
+            file.write(entry.line + "\n")
+        first = False
 
 
 async def write_csv(entries: AsyncIterable[Entry], file: TextIO) -> None:
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
     writer.writerow(COLUMNS)
-    async for entry in entries:
+    async for stored in entries:
+        entry = masked(stored)
         shown = {"at": moment(entry.at), "nodes": fold(entry.nodes), "data": json.dumps(entry.data, ensure_ascii=False)}
         writer.writerow(_cell(str(shown.get(column, getattr(entry, column)))) for column in COLUMNS)
-
-
-async def restore(ledger: Ledger, path: Path) -> int:
-    """Load a whole export into a ledger that is empty or holds only its beginning. Returns the number added."""
-    start, end = await ledger.head(), Head()
-    fits = start == end
-    for entry in _read(path):  # all of it is checked before any of it is stored
-        end = end.after(entry)
-        fits |= end == start
-    if not end.seq:
-        raise BadInput(f"{path} holds no entries; give a file made by drainbot audit --export jsonl.")
-    if not fits:
-        raise BadInput(f"This Redis holds entries that {path} does not; restore into an empty Redis or state_dir.")
-    if end == start:
-        return 0
-
-    with plain_errors():
-        await _skip_groups_to(ledger, end)
-        head, entries = start, islice(_read(path), start.seq, end.seq)
-        while batch := list(islice(entries, PAGE)):
-            if await ledger.write(batch, head, (), _NO_DEADLINE) != "ok":
-                raise CannotAnswer(
-                    "Something else wrote to the audit log; stop the bot, and restore into an empty Redis."
-                )
-            for entry in batch:
-                head = head.after(entry)
-    added = end.seq - start.seq
-    await ledger.append(Draft(kind=RESTORED, text=f"Restored {count(added, 'entry', 'entries')} from an export."))
-    return added
-
-
-async def _skip_groups_to(ledger: Ledger, end: Head) -> None:
-    """What is restored has already been acted on and announced."""
-    await ledger.redis.set(keys.RESTORED, end.position)
-    if await ledger.redis.exists(keys.STREAM):
-        for group in await ledger.redis.xinfo_groups(keys.STREAM):
-            await ledger.redis.xgroup_destroy(keys.STREAM, group["name"])
-
-
-def _read(path: Path) -> Iterator[Entry]:
-    head = Head()
-    for number, line in _lines(path):
-        try:
-            entry = Entry.parse(line)
-        except LaterFormat as later:
-            raise BadInput(f"Line {number} of {path} {later.problem}") from None
-        except BadEntry:
-            raise BadInput(f"Line {number} of {path} is not an entry of drainbot's audit log.") from None
-        if fault := link_fault(head, entry):
-            raise BadInput(f"{path} is not a whole export. Line {number}: {fault}")
-        head = head.after(entry)
-        yield entry
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        if path.exists() and not path.is_file():
-            raise BadInput(f"{path} is not a plain file; an export is read twice, so save it first.")
-        with path.open("rb") as file:
-            wide = file.read(2) in (b"\xff\xfe", b"\xfe\xff")  # PowerShell redirects as UTF-16
-        with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as file:
-            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
-    except OSError as error:
-        raise BadInput(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def _cell(text: str) -> str:

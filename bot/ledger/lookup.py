@@ -1,14 +1,18 @@
 """What `audit` asks of the ledger, in Slack and in the terminal."""
 
+import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
-from bot.ledger.entries import Entry
+from bot.ledger.connection import LedgerWentBack
+from bot.ledger.entries import Entry, canonical
 from bot.ledger.store import Ledger, Query
 from diagnostics.errors import BadInput
 from diagnostics.hostlist import expand
+from diagnostics.masking import mask
 from diagnostics.words import clip
 
 MOST_NODES = 1000
@@ -18,13 +22,19 @@ _UNITS = {"m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "wee
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    entries: list[Entry]  # oldest first
+    entries: list[Entry]  # oldest first, and masked
     more: bool  # there are older ones
+    loss: str = ""  # what Redis has lost, if anything
 
 
 async def latest(ledger: Ledger, query: Query, hostlist: str, most: int) -> Found:
     entries = await _merged(ledger, query, hostlist, most + 1)
-    return Found(entries[-most:], len(entries) > most)
+    found = Found([masked(entry) for entry in entries[-most:]], len(entries) > most)
+    try:
+        await ledger.head()
+    except LedgerWentBack as loss:
+        return replace(found, loss=str(loss))
+    return found
 
 
 async def every(ledger: Ledger, query: Query, hostlist: str) -> AsyncIterator[Entry]:
@@ -34,6 +44,20 @@ async def every(ledger: Ledger, query: Query, hostlist: str) -> AsyncIterator[En
     else:
         async for entry in ledger.scan(query):
             yield entry
+
+
+def masked(entry: Entry) -> Entry:
+    """For showing. An entry keeps the bytes that it was stored with, and an earlier release masked less."""
+    return Entry.parse(canonical(mask_all(json.loads(entry.line))))
+
+
+def mask_all(value: Any) -> Any:
+    """JSON, with every text in it masked."""
+    if isinstance(value, dict):
+        return {key: mask_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mask_all(item) for item in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 def time_meant(text: str, now: datetime) -> datetime:

@@ -19,7 +19,7 @@ from urllib.parse import quote
 import structlog
 from redis.exceptions import BusyLoadingError, RedisError
 
-from bot.ledger.connection import Connection, LedgerUnavailable, connect
+from bot.ledger.connection import Connection, LedgerUnreachable, connect
 from diagnostics.words import clip
 
 FOLDER, SOCKET = "redis", "redis.sock"
@@ -44,9 +44,8 @@ async def private_redis(state_dir: Path) -> AsyncIterator[Connection]:
             folder = _prepare(state_dir)
             users = stack.enter_context(FileIO(folder / "users.lock", "a"))
         except OSError as error:
-            raise LedgerUnavailable(
-                f"The audit log cannot be kept in {state_dir} ({error.strerror}); set state_dir or REDIS_URL."
-            ) from error
+            trouble = f"it cannot be kept in {state_dir} ({error.strerror})"
+            raise LedgerUnreachable(trouble, "set state_dir or REDIS_URL") from error
         await asyncio.to_thread(fcntl.flock, users, fcntl.LOCK_SH)  # waits while the last user stops the server
         connection = await stack.enter_async_context(connect(f"unix://{quote(str(_socket(folder, stack)))}"))
         server = _Server(folder, connection)
@@ -80,7 +79,7 @@ class _Server:
             else:
                 return
             await asyncio.sleep(0.02)
-        raise LedgerUnavailable(f"The private Redis does not answer ({self._last_words()}); see {self._log}.")
+        raise LedgerUnreachable(f"the private Redis does not answer ({self._last_words()})", f"see {self._log}")
 
     async def keep_running(self) -> None:
         while True:
@@ -88,7 +87,7 @@ class _Server:
             try:
                 if self._spawn_if_absent():
                     log.warning("private Redis had stopped and was started again", log=str(self._log))
-            except (OSError, LedgerUnavailable) as error:
+            except (OSError, LedgerUnreachable) as error:
                 log.error("private Redis cannot be started", why=str(error))
 
     async def stop_unless_used(self, users: FileIO) -> None:
@@ -107,9 +106,8 @@ class _Server:
                 return False
             program = shutil.which("redis-server") or shutil.which("valkey-server")
             if not program:
-                raise LedgerUnavailable(
-                    "Neither redis-server nor valkey-server is installed; add one, or set REDIS_URL."
-                )
+                trouble = "neither redis-server nor valkey-server is installed"
+                raise LedgerUnreachable(trouble, "add one, or set REDIS_URL")
             with self._log.open("ab") as output:
                 self._child = subprocess.Popen(
                     [program, *OPTIONS.split(), "--save", ""],
@@ -137,7 +135,7 @@ def _prepare(state_dir: Path) -> Path:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.stat().st_uid != os.geteuid():  # a server started by root would leave files that the bot cannot open
-        raise LedgerUnavailable(f"{folder} belongs to another account; run this as the one that runs the bot.")
+        raise LedgerUnreachable(f"{folder} belongs to another account", "run this as the one that runs the bot")
     return folder
 
 

@@ -11,7 +11,7 @@ from redis.exceptions import ResponseError
 
 from bot.ledger import keys
 from bot.ledger.connection import LedgerUnavailable, plain_errors
-from bot.ledger.entries import BadEntry, Entry
+from bot.ledger.entries import BadEntry, Entry, LaterFormat
 from bot.ledger.store import PAGE, Ledger
 from diagnostics.errors import Refusal
 
@@ -19,7 +19,8 @@ RECLAIM_SECONDS = 8.0
 LEASE_SECONDS = 8.0
 CONSUMER = "drainbot"  # one name will do: an entry is told to be abandoned by its idle time
 
-_TAKE_LEASE = """
+# A full Redis must still give out leases, or nobody would be left to say that it is full.
+_TAKE_LEASE = """#!lua flags=allow-oom
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return 1"""
@@ -66,8 +67,9 @@ class Follower:
                         await self._dispatch(await self._read())
                     trouble = ""
                 except LedgerUnavailable as error:
-                    if trouble != (trouble := str(error)):
-                        log.warning("cannot follow the ledger", group=self._group, why=trouble)
+                    if trouble != error.trouble:
+                        log.warning("cannot follow the ledger", group=self._group, why=str(error))
+                    trouble = error.trouble
                     await asyncio.sleep(self._reclaim_ms / 4000)
         finally:
             if self._workers:
@@ -141,19 +143,34 @@ class Follower:
         del self._waiting[topic]
 
 
-async def lead(ledger: Ledger, name: str, work: Callable[[], Awaitable[None]], seconds: float = LEASE_SECONDS) -> None:
+async def lead(
+    ledger: Ledger,
+    name: str,
+    work: Callable[[], Awaitable[None]],
+    seconds: float = LEASE_SECONDS,
+    without_ledger: bool = False,
+) -> None:
     """Until cancelled, run `work` whenever this replica holds the lease, and cancel it once that is in doubt.
 
-    A frozen process can overrun its lease, so whatever `work` writes still needs its `expects`.
+    With `without_ledger`, every replica also runs it while Redis gives out no lease. That, and a frozen process that
+    overruns its lease, are why whatever `work` writes still needs its `expects`.
     """
-    token = uuid4().hex
+    token, trouble = uuid4().hex, ""
 
     async def take() -> bool:
-        with suppress(LedgerUnavailable), plain_errors():
-            async with asyncio.timeout(seconds / 2):
-                await ledger.head()  # a replica that cannot read the ledger leaves the work to one that can
-                return bool(await ledger.redis.eval(_TAKE_LEASE, 1, keys.lease(name), token, int(seconds * 1000)))
-        return False
+        nonlocal trouble
+        try:
+            with plain_errors():
+                async with asyncio.timeout(seconds / 2):
+                    await ledger.stored_head()  # a replica that cannot read its format leaves the work to one that can
+                    taken = await ledger.redis.eval(_TAKE_LEASE, 1, keys.lease(name), token, int(seconds * 1000))
+        except LedgerUnavailable as error:
+            if trouble != error.trouble:
+                log.warning("cannot take a lease", lease=name, why=str(error))
+            trouble = error.trouble
+            return without_ledger and not isinstance(error, LaterFormat)
+        trouble = ""
+        return bool(taken)
 
     async def work_while_held() -> None:
         task = asyncio.ensure_future(work())

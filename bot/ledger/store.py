@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterable, Seque
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,16 @@ from uuid import uuid4
 import structlog
 
 from bot.ledger import keys
-from bot.ledger.connection import TIMEOUT_SECONDS, Connection, connect, plain_errors
+from bot.ledger.connection import TIMEOUT_SECONDS, Connection, LedgerWentBack, connect, plain_errors
 from bot.ledger.entries import Draft, Entry, Head, Record, milliseconds, seal, stored_form
+from bot.ledger.last_head import LastHead
 from bot.ledger.private import private_redis
 
 APPEND = files("bot.ledger").joinpath("append.lua").read_text()
 PAGE = 500
 REPLICA_WAIT_MS = 500
+CLOCK_SKEW_MS = 60_000  # between replicas
+RECOVERY = Record("ledger", "recovered")  # the seq and millisecond of the last restore or accepted loss
 
 log = structlog.get_logger()
 
@@ -59,11 +63,15 @@ class Query:
 
 
 class Ledger:
-    """Every method raises LedgerUnavailable, within seconds, when Redis is down, full or hanging."""
+    """Every method raises LedgerUnavailable, within seconds, when Redis is down, full or hanging.
 
-    def __init__(self, connection: Connection, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+    Once Redis has lost entries, they can still be listed, but nothing is appended and no state is read.
+    """
+
+    def __init__(self, connection: Connection, last_head: LastHead | None = None) -> None:
         self.redis = connection.redis  # for this package alone
-        self.now = clock
+        self.now: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self.last_head = last_head or LastHead()
         self._fails_over = connection.fails_over
         self._turn = asyncio.Lock()  # writers in one process queue up, rather than race for the head
 
@@ -84,18 +92,18 @@ class Ledger:
         entries: list[Entry] = []
         outcome = ""
         while drafts:
-            reads = self.redis.pipeline().get(keys.HEAD).hmget(keys.IDS, [draft.id for draft in drafts]).time()
-            stored_head, positions, (seconds, _) = await reads.execute()
+            head, positions, (seconds, _) = await self._read(("HMGET", keys.IDS, *(d.id for d in drafts)), ("TIME",))
             if entries and await self._holds(entries[-1]):
                 return entries  # the reply was lost, and the client's retry ran into its own write
             drafts = [draft for draft, position in zip(drafts, positions, strict=True) if not position]
             if drafts and outcome == "conflict":
                 raise Conflict
-            head = Head.load(stored_head)
             entries = _chain(drafts, head, self.now().astimezone(UTC))
             expects = [record for draft in drafts for record in draft.expects]
             if not entries or (outcome := await self.write(entries, head, expects, seconds + TIMEOUT_SECONDS)) == "ok":
                 break
+        if entries:
+            await self.remember(reduce(Head.after, entries, head))
         return entries
 
     async def _holds(self, entry: Entry) -> bool:
@@ -114,7 +122,16 @@ class Ledger:
             raise TimeoutError
         return outcome
 
+    async def remember(self, head: Head) -> None:
+        """From now on, a Redis that lacks this entry has lost entries."""
+        await asyncio.to_thread(self.last_head.write, head)
+
     async def head(self) -> Head:
+        head: Head = (await self._read())[0]
+        return head
+
+    async def stored_head(self) -> Head:
+        """As Redis has it, even if entries were lost."""
         with plain_errors():
             return Head.load(await self.redis.get(keys.HEAD))
 
@@ -123,17 +140,35 @@ class Ledger:
         return (await self.records(table, [key]))[0]
 
     async def records(self, table: str, wanted: Sequence[str]) -> list[Record]:
-        values = await self._read_state("HMGET", keys.table(table), *wanted) if wanted else []
+        values = (await self._read(("HMGET", keys.table(table), *wanted)))[1] if wanted else []
         return [Record(table, key, json.loads(text or "null")) for key, text in zip(wanted, values, strict=True)]
 
     async def table(self, name: str) -> dict[str, Any]:
-        return {key: json.loads(text) for key, text in (await self._read_state("HGETALL", keys.table(name))).items()}
+        _, records = await self._read(("HGETALL", keys.table(name)))
+        return {key: json.loads(text) for key, text in records.items()}
 
-    async def _read_state(self, *command: str) -> Any:
+    async def _read(self, *commands: Sequence[str]) -> list[Any]:
+        """The head and each command's reply, unless the ledger is in a later format or has lost entries."""
+        last = self.last_head.read()  # before Redis is read, or a new entry would look like a lost one
+        reads = self.redis.pipeline(transaction=False)  # a full Redis refuses even a transaction that only reads
+        reads.get(keys.HEAD).xrange(keys.STREAM, last.position, last.position)
+        reads.hget(keys.table(RECOVERY.table), RECOVERY.key)
+        for command in commands:
+            reads.execute_command(*command)
         with plain_errors():
-            head, reply = await self.redis.pipeline().get(keys.HEAD).execute_command(*command).execute()
-        Head.load(head)  # refuses records in a later format
-        return reply
+            stored_head, rows, recovered, *replies = await reads.execute()
+        head = Head.load(stored_head)
+        still_there = head.seq >= last.seq and any(last.hash in fields.get("entry", "") for _, fields in rows)
+        if last.seq and not still_there and not _forgiven(last, recovered):
+            ends = f"it ends at entry {head.seq:,}" if head.seq else "it is empty"
+            raise LedgerWentBack(
+                f"Redis has lost entries ({ends}, and entry {last.seq:,} is {_fate(last, head)})",
+                "pins and decisions may be missing, so changes are refused until an administrator runs "
+                "drainbot audit --restore FILE or drainbot audit --accept-loss",
+            )
+        if head != last and self.last_head.read() == last:  # another replica wrote it
+            await self.remember(head)
+        return [head, *replies]
 
     async def entries(self, query: Query, last: int | None = None) -> list[Entry]:
         """Oldest first: all of them, or the `last` few."""
@@ -148,10 +183,22 @@ class Ledger:
 
     async def scan(self, query: Query, newest_first: bool = False, page: int = PAGE) -> AsyncIterator[Entry]:
         source = query.source()
-        async for rows in self.pages(source, _start(query.since), newest_first, page):
+        end = await self._end(query.until)
+        async for rows in self.pages(source, _start(query.since), end, newest_first, page):
             entries = _parse(rows) if source == keys.STREAM else await self._fetch(position for position, _ in rows)
             for entry in filter(query.admits, entries):
                 yield entry
+
+    async def _end(self, until: datetime | None) -> str:
+        """A position beyond which no entry is older than `until`.
+
+        After an entry from a clock that was ahead, later ones share its millisecond, so all of those are included.
+        """
+        if until is None:
+            return "+"
+        with plain_errors():
+            rows = await self.redis.xrange(keys.STREAM, min=milliseconds(until) + CLOCK_SKEW_MS, count=1)
+        return str(rows[0][0]).partition("-")[0] if rows else "+"
 
     async def histories(
         self, cluster: str, nodes: Sequence[str], since: datetime | None = None, last: int = 200
@@ -167,9 +214,9 @@ class Ledger:
         return {node: [by_seq[seq] for seq in seqs if seq in by_seq] for node, seqs in zip(nodes, found, strict=True)}
 
     async def pages(
-        self, stream: str, start: str = "-", newest_first: bool = False, size: int = PAGE
+        self, stream: str, start: str = "-", end: str = "+", newest_first: bool = False, size: int = PAGE
     ) -> AsyncIterator[list[tuple[str, dict[str, str]]]]:
-        read, bounds = (self.redis.xrevrange if newest_first else self.redis.xrange), {"min": start, "max": "+"}
+        read, bounds = (self.redis.xrevrange if newest_first else self.redis.xrange), {"min": start, "max": end}
         while True:
             with plain_errors():
                 rows = await read(stream, **bounds, count=size)
@@ -196,7 +243,16 @@ class Ledger:
 async def open_ledger(redis_url: str | None, state_dir: Path) -> AsyncIterator[Ledger]:
     """The ledger at `redis_url`, or without one in a private Redis in `state_dir`."""
     async with connect(redis_url) if redis_url else private_redis(state_dir) as connection:
-        yield Ledger(connection)
+        yield Ledger(connection, LastHead.of(redis_url, state_dir))
+
+
+def _forgiven(last: Head, recovered: str | None) -> bool:
+    """Whether an administrator, on whichever host, has recovered the log since this host saw `last`."""
+    return recovered is not None and last.millisecond < json.loads(recovered)["millisecond"]
+
+
+def _fate(last: Head, head: Head) -> str:
+    return "gone" if last.seq > head.seq else "not the one that was written"
 
 
 def _chain(drafts: Sequence[Draft], head: Head, at: datetime) -> list[Entry]:

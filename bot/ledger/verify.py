@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.ledger import keys
-from bot.ledger.connection import plain_errors
+from bot.ledger.connection import LedgerWentBack, plain_errors
 from bot.ledger.entries import BadEntry, Entry, Head, stored_form
 from bot.ledger.store import PAGE, Ledger
 from diagnostics.words import listed
 
 MOST_FAULTS = 20
+# A script, because a full Redis refuses a transaction. KEYS are the head, the stream, the ids and then the tables.
+_SNAPSHOT = """#!lua flags=no-writes
+local replies = {redis.call('GET', KEYS[1]), redis.call('XLEN', KEYS[2]), redis.call('HLEN', KEYS[3])}
+for number = 4, #KEYS do replies[number] = redis.call('HGETALL', KEYS[number]) end
+return replies"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +44,12 @@ async def verify(ledger: Ledger, known_hash: str = "") -> Verification:
     """Safe while the bot writes. `known_hash` is that of any entry, from a copy kept outside Redis."""
     walk = _Walk(ledger, known_hash)
     with plain_errors():
-        await walk.up_to(await ledger.head())
+        await walk.up_to(await ledger.stored_head())
         # The state is read at one instant, and the walk then catches up with that instant.
         tables = sorted({*walk.tables, *[key async for key in ledger.redis.scan_iter(keys.table("*"), count=PAGE)]})
-        reads = ledger.redis.pipeline().get(keys.HEAD).xlen(keys.STREAM).hlen(keys.IDS)
-        for table in tables:
-            reads.hgetall(table)
-        stored_head, length, ids, *contents = await reads.execute()
+        names = [keys.HEAD, keys.STREAM, keys.IDS, *tables]
+        stored_head, length, ids, *flat = await ledger.redis.eval(_SNAPSHOT, len(names), *names)
+        contents = [dict(zip(table[::2], table[1::2], strict=True)) for table in flat]
         head = Head.load(stored_head)
         await walk.up_to(head)
 
@@ -54,6 +58,10 @@ async def verify(ledger: Ledger, known_hash: str = "") -> Verification:
         faults.append(f"The log was cut off: it ends at entry {walk.head.seq}, and should end at {head.seq}.")
     elif walk.head.hash != head.hash or length != walk.count:
         faults.append("The last entry is not the one that drainbot wrote last.")
+    try:
+        await ledger.head()
+    except LedgerWentBack as loss:
+        faults.append(f"{loss.trouble}.")
     if not walk.met_known_hash:
         faults.append(f"No entry has the hash {known_hash}: the log was cut off or rewritten since then.")
     if not faults:  # a broken chain would explain all of the rest
@@ -99,7 +107,8 @@ class _Walk:
         self.head = self.head.after(entry)
         if fault or entry.line != line or (position != self.head.position and not self.faults):
             self.faults.append(fault or f"Entry {entry.seq} was rewritten or moved.")
-        self.met_known_hash |= entry.hash == self._known_hash
+        if entry.hash == self._known_hash:
+            self.met_known_hash = True
         for record in entry.writes:
             table = self.tables[keys.table(record.table)]
             table[record.key] = stored_form(record)

@@ -1,6 +1,7 @@
 """audit: read, verify, export and restore the audit log."""
 
 import asyncio
+import getpass
 import json
 import sys
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ from handlers.typed import tidy
 if TYPE_CHECKING:
     from bot.ledger.store import Ledger, Query
 
+COULD_NOT_CHECK = 3  # the exit status; 1 means that the log was changed
 _KEEPING = "Checking and keeping the log"
 _TIME = "3d, 12h or 2026-03-01"
 
@@ -49,6 +51,9 @@ def audit(
     restore: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Load a whole jsonl export.", rich_help_panel=_KEEPING)
     ] = None,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on without entries that Redis lost.", rich_help_panel=_KEEPING)
+    ] = False,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
@@ -60,20 +65,28 @@ def audit(
     query = Query(person=tidy(person).removeprefix("@"), cluster=cluster, since=start, until=end)
     hostlist = tidy(" ".join(nodes or ()))
     verify = verify or bool(known_hash)
-    if verify + bool(export) + bool(restore) > 1:
-        raise BadInput("Give only one of --verify, --export and --restore.")
-    if (verify or restore) and (hostlist or query != Query()):
-        raise BadInput("--verify and --restore work on the whole log; leave out the node, person, cluster and times.")
+    if [verify, bool(export), bool(restore), accept_loss].count(True) > 1:
+        raise BadInput("Give only one of --verify, --export, --restore and --accept-loss.")
+    if (verify or restore or accept_loss) and (hostlist or query != Query()):
+        raise BadInput("That works on the whole log; leave out the node, person, cluster and times.")
 
     if verify:
         work = partial(_verify, known_hash=known_hash.strip().lower(), as_json=as_json)
     elif restore:
         work = partial(_restore, path=restore, as_json=as_json)
+    elif accept_loss:
+        work = partial(_accept_loss, as_json=as_json)
     elif export:
         work = partial(_export, query=query, hostlist=hostlist, form=export)
     else:
         work = partial(_show, query=query, hostlist=hostlist, last=last, as_json=as_json)
-    asyncio.run(with_ledger(config, work, may_create=bool(restore)))
+    try:
+        asyncio.run(with_ledger(config, work, may_create=bool(restore) or accept_loss))
+    except CannotAnswer as error:
+        if not verify:
+            raise
+        typer.echo(f"Could not check, which is no sign of tampering. {error}", err=True)
+        raise typer.Exit(COULD_NOT_CHECK) from None
 
 
 async def with_ledger(config: Path | None, work: Callable[["Ledger"], Awaitable[None]], may_create: bool) -> None:
@@ -86,9 +99,8 @@ async def with_ledger(config: Path | None, work: Callable[["Ledger"], Awaitable[
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the output is the result alone
     settings = load_settings(config)
     state_dir = settings.state_dir
-    if (
-        not secret("REDIS_URL") and not may_create and never_used(state_dir)
-    ):  # an empty answer would pass for "nothing happened"
+    # An empty answer would pass for "nothing happened".
+    if not secret("REDIS_URL") and not may_create and never_used(state_dir):
         raise CannotAnswer(f"There is no audit log in {state_dir}; give the bot's --config, or set its REDIS_URL.")
     async with ledger_of(settings) as ledger:
         await work(ledger)
@@ -99,14 +111,20 @@ async def _show(ledger: "Ledger", query: "Query", hostlist: str, last: int, as_j
 
     found = await latest(ledger, query, hostlist, last)
     fields = {"entries": [json.loads(entry.line) for entry in found.entries], "more": found.more}
+    if found.loss:
+        fields["loss"] = found.loss
     _print(fields if as_json else None, "entries", found=found, in_slack=False)
 
 
 async def _export(ledger: "Ledger", query: "Query", hostlist: str, form: Format) -> None:
-    from bot.ledger.export import write_csv, write_json_lines
+    from bot.ledger.export import whole_log, write_csv, write_json_lines
     from bot.ledger.lookup import every
+    from bot.ledger.store import Query
 
-    await (write_csv if form is Format.CSV else write_json_lines)(every(ledger, query, hostlist), sys.stdout)
+    end = await ledger.stored_head()
+    entries = every(ledger, query, hostlist) if hostlist or query != Query() else whole_log(ledger, end)
+    await (write_csv(entries, sys.stdout) if form is Format.CSV else write_json_lines(entries, end, sys.stdout))
+    await ledger.head()  # fails if Redis has lost entries, so that this export does not replace a good one
 
 
 async def _verify(ledger: "Ledger", known_hash: str, as_json: bool) -> None:
@@ -119,10 +137,17 @@ async def _verify(ledger: "Ledger", known_hash: str, as_json: bool) -> None:
 
 
 async def _restore(ledger: "Ledger", path: Path, as_json: bool) -> None:
-    from bot.ledger.export import restore
+    from bot.ledger.recovery import restore
 
-    added = await restore(ledger, path)
-    _print({"restored": added} if as_json else None, "restored", added=added)
+    result = await restore(ledger, path)
+    _print(asdict(result) if as_json else None, "restored", result=result)
+
+
+async def _accept_loss(ledger: "Ledger", as_json: bool) -> None:
+    from bot.ledger.recovery import accept_loss
+
+    entry = await accept_loss(ledger, getpass.getuser())
+    _print({"accepted": entry.text} if as_json else None, "accepted", entry=entry)
 
 
 def _print(json_fields: dict[str, object] | None, layout: str, **values: object) -> None:

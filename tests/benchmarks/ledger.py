@@ -37,7 +37,7 @@ async def measure(size=1_000_000):
     """The median seconds in the large ledger and in the small one, timed in turns."""
     structlog.configure(processors=[], logger_factory=structlog.ReturnLoggerFactory())
     with RedisServer() as one, RedisServer() as other:
-        async with open_ledger(one.url, None) as large, open_ledger(other.url, None) as small:
+        async with open_ledger(one.url, one.folder) as large, open_ledger(other.url, other.folder) as small:
             await fill(small, 1000)
             await fill(large, size)
             rounds = [(await history_seconds(large), await history_seconds(small)) for _ in range(ROUNDS)]

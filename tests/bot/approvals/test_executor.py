@@ -4,7 +4,7 @@ import pytest
 
 from bot.approvals.requests import open_requests
 from bot.ledger.connection import LedgerUnavailable
-from bot.ledger.export import restore
+from bot.ledger.recovery import restore
 from bot.ledger.store import Query
 from bot.ledger.verify import verify
 from diagnostics.errors import CannotAnswer

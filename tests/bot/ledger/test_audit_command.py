@@ -29,7 +29,8 @@ async def texts(*words):
 
 
 @pytest.fixture
-async def entries(ledger, shared_redis, monkeypatch):
+async def entries(ledger, shared_redis, monkeypatch, tmp_path):
+    monkeypatch.setenv("DRAINBOT_STATE_DIR", str(tmp_path))
     monkeypatch.setenv("REDIS_URL", shared_redis.url)
     stored = []
     for days, node, name in ((9, "n1", "kim"), (2, "n2", "lee"), (0, "n3", "kim")):
@@ -53,6 +54,33 @@ async def test_verify_sets_the_exit_status(entries, ledger):
     await ledger.redis.xtrim(keys.STREAM, maxlen=2, approximate=False)
     result = await run("--verify", "--json")
     assert (result.exit_code, json.loads(result.stdout)["faults"]) == (1, ["Entry 1 is missing."])
+
+
+async def test_verify_tells_could_not_check_from_tampered(monkeypatch, tmp_path):
+    monkeypatch.setenv("REDIS_URL", f"unix://{tmp_path}/nobody")
+    result = await run("--verify")
+    assert (result.exit_code, result.stderr.startswith("Could not check")) == (3, True)
+
+
+async def test_a_redis_that_came_back_empty_is_not_whole_until_the_loss_is_accepted(entries, ledger):
+    assert (await run("--verify")).exit_code == 0
+    await ledger.redis.flushall()
+    result = await run("--verify", "--json")
+    assert json.loads(result.stdout)["faults"] == ["Redis has lost entries (it is empty, and entry 3 is gone)."]
+    assert "lost entries" in (await run()).stdout
+    with pytest.raises(CannotAnswer, match="lost entries"):
+        await run("--export", "jsonl")
+    assert "accepted that Redis has lost entries" in (await run("--accept-loss")).stdout
+    assert (await run("--verify")).exit_code == 0
+
+
+async def test_a_stored_secret_is_masked_when_shown_and_kept_in_a_backup(entries, ledger):
+    secret = "password=Zx9fK2mQ7vLp"
+    await ledger.append(Draft(kind="k", text=secret, data={"before": [{"reason": secret}]}))
+    for words in ([], ["--json"], ["--export", "csv"]):
+        shown = (await run(*words)).stdout
+        assert ("password=[masked]" in shown, "Zx9f" in shown) == (True, False)
+    assert secret in (await run("--export", "jsonl")).stdout
 
 
 async def test_an_export_moves_the_log_to_a_private_redis(entries, tmp_path, monkeypatch):

@@ -7,9 +7,10 @@ from contextlib import suppress
 import pytest
 
 from bot.ledger import connection
-from bot.ledger.connection import LedgerUnavailable
+from bot.ledger.connection import LedgerUnavailable, LedgerUnreachable, LedgerWentBack
 from bot.ledger.durability import check_durability
 from bot.ledger.entries import Draft, Head, Record, seal
+from bot.ledger.recovery import accept_loss
 from bot.ledger.store import Query, open_ledger
 from bot.ledger.verify import verify
 from diagnostics.errors import BadInput
@@ -21,8 +22,8 @@ def draft(**fields):
     return Draft(kind="k", text="t", **fields)
 
 
-async def test_a_lost_reply_stores_once_and_is_still_a_success(ledger, shared_redis):
-    async with Proxy(shared_redis.socket) as proxy, open_ledger(proxy.url, None) as behind:
+async def test_a_lost_reply_stores_once_and_is_still_a_success(ledger, shared_redis, tmp_path):
+    async with Proxy(shared_redis.socket) as proxy, open_ledger(proxy.url, tmp_path) as behind:
         proxy.lose_reply_to = b"EVAL"
         stored = await behind.append(draft(writes=(Record("t", "k", 1),), expects=(Record("t", "k"),)))
         assert proxy.lose_reply_to is None
@@ -30,9 +31,9 @@ async def test_a_lost_reply_stores_once_and_is_still_a_success(ledger, shared_re
     assert await ledger.entries(Query()) == stored
 
 
-async def test_down_full_and_hanging_are_one_error_and_pass(monkeypatch):
+async def test_down_full_and_hanging_are_one_error_and_pass(monkeypatch, tmp_path):
     with RedisServer() as server:
-        async with open_ledger(server.url, None) as ledger:
+        async with open_ledger(server.url, tmp_path) as ledger:
             server.client.config_set("maxmemory", 1)
             with pytest.raises(LedgerUnavailable, match="Redis is full"):
                 await ledger.append(draft())
@@ -44,7 +45,7 @@ async def test_down_full_and_hanging_are_one_error_and_pass(monkeypatch):
             assert await ledger.append(draft())
         monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 0.05)
         server.freeze()
-        async with open_ledger(server.url, None) as ledger:
+        async with open_ledger(server.url, tmp_path) as ledger:
             with pytest.raises(LedgerUnavailable, match="did not answer"):
                 await ledger.append(draft())
 
@@ -79,16 +80,16 @@ async def test_a_write_that_redis_reaches_too_late_is_not_stored(ledger):
         "redis+sentinel://:hunter2@127.0.0.1:1",
     ],
 )
-async def test_a_bad_url_is_refused_without_showing_it(url):
+async def test_a_bad_url_is_refused_without_showing_it(url, tmp_path):
     with pytest.raises(BadInput, match="REDIS_URL is not understood") as refusal:
-        async with open_ledger(url, None):
+        async with open_ledger(url, tmp_path):
             pass
     assert "hunter2" not in str(refusal.value)
 
 
-async def test_a_redis_that_forgets_or_evicts_is_warned_of():
+async def test_a_redis_that_forgets_or_evicts_is_warned_of(tmp_path):
     with RedisServer("--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru") as server:
-        async with open_ledger(server.url, None) as ledger:
+        async with open_ledger(server.url, tmp_path) as ledger:
             warnings = [check for check in await check_durability(ledger) if not check.passed]
     assert [(check.name, check.required) for check in warnings] == [
         ("Redis persistence", False),
@@ -137,16 +138,16 @@ async def test_a_private_redis_that_cannot_start_says_why(tmp_path, monkeypatch)
         async with open_ledger(None, tmp_path):
             pass
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(LedgerUnavailable, match="Neither redis-server nor valkey-server"):
+    with pytest.raises(LedgerUnavailable, match="neither redis-server nor valkey-server"):
         async with open_ledger(None, tmp_path):
             pass
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("replica_cut_off", [False, True])
-async def test_a_failover_loses_only_what_a_replica_was_cut_off_from(replica_cut_off):
+async def test_a_failover_loses_only_what_a_replica_was_cut_off_from(replica_cut_off, tmp_path):
     with Sentinels() as servers:
-        async with open_ledger(servers.url, None) as ledger:
+        async with open_ledger(servers.url, tmp_path) as ledger:
             kept = await ledger.append(draft())
             if replica_cut_off:
                 servers.cut_off_replica()
@@ -154,10 +155,15 @@ async def test_a_failover_loses_only_what_a_replica_was_cut_off_from(replica_cut
             servers.primary.kill()
 
             async def write():
-                with suppress(LedgerUnavailable):
+                with suppress(LedgerUnreachable):
                     return await ledger.append(draft())
 
-            after = await eventually(write)
+            accepted = []
+            if replica_cut_off:
+                with pytest.raises(LedgerWentBack, match="entry 2 is gone"):
+                    await eventually(write)
+                accepted = [await accept_loss(ledger, "kim")]
+            after = [*accepted, *await eventually(write)]
             assert await ledger.entries(Query()) == [*kept, *([] if replica_cut_off else [last]), *after]
             assert not (await verify(ledger)).faults
             assert bool((await verify(ledger, last.hash)).faults) == replica_cut_off

@@ -4,7 +4,7 @@ from structlog.testing import capture_logs
 
 from bot.ledger import keys
 from bot.ledger.entries import Draft
-from bot.ledger.export import restore
+from bot.ledger.recovery import restore
 from bot.ledger.sharing import Follower, lead
 from diagnostics.errors import CannotAnswer
 from tests.bot.ledger.servers import eventually, running

@@ -81,6 +81,7 @@ async def test_changed_state_is_found(ledger, entries, command, fault):
 
 async def test_only_a_hash_kept_elsewhere_shows_a_whole_rewrite(ledger, entries):
     await ledger.redis.flushall()
+    ledger.last_head.write(Head())  # as on a host that never saw the log
     await ledger.append(Draft(kind="k", text="a new history"))
     assert await faults(ledger) == []
     assert "cut off or rewritten" in (await faults(ledger, entries[1].hash))[0]

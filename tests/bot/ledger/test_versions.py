@@ -12,8 +12,8 @@ from bot.ledger import entries
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.durability import check_durability
 from bot.ledger.entries import Draft, Record
-from bot.ledger.export import restore
 from bot.ledger.reasons import remembered
+from bot.ledger.recovery import restore
 from bot.ledger.store import Query
 from bot.ledger.verify import verify
 from bot.questions.answering import answer
