@@ -79,6 +79,7 @@ def fill_step(step: Step, values: Mapping[str, str]) -> Step:
         completed(step.command, quoted),
         completed(step.host, values),
         completed(step.run_as, values),
+        step.action,
     )
 
 

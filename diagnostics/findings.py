@@ -67,6 +67,7 @@ class Step:
     command: str | None = None
     host: str | None = None
     run_as: str | None = None
+    action: str | None = None  # the id of the gated action that does the same
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +106,7 @@ class Finding:
     next_steps: tuple[Step, ...] = ()  # the least drastic first
     steps_are_alternatives: bool = False  # any one of them will do; otherwise they are taken in order
     actions: tuple[str, ...] = ()  # ids of the gated actions that it calls for, on its subjects
+    drain_reason: str = ""  # what a request to drain its subjects is filled in with
     diagnose: tuple[str, ...] = ()  # nodes that are worth a closer look
     outage: Outage | None = None
     history: tuple[str, ...] = ()  # sentences that the bot adds from its ledger
@@ -119,6 +121,7 @@ class Report:
     findings: tuple[Finding, ...] = ()
     unread: tuple[Unread, ...] = ()
     headline: str = ""  # sums up several findings, or says why there are none
+    detail: str = ""  # under the headline: how much was looked at, and what was not tested
     read_at: datetime | None = None
     passed: tuple[str, ...] = ()  # nodes that were logged in to, and showed no fault
 

@@ -100,6 +100,10 @@ class System(ABC):
         """Whether a capacity reservation can break this cluster's updates."""
         raise BadInput("This is not an AWS ParallelCluster; to check a config file, run drainbot pcluster-check FILE.")
 
+    async def node_health(self, scope: str = "", progress: Progress | None = None) -> Report:
+        """The nodes that are in service and unfit, among all of them or those in a partition or a hostlist."""
+        raise BadInput("Only Slurm nodes can be checked while in service; why-node diagnoses an agent that is out.")
+
     async def early_warnings(self, sweep: int) -> Report:
         """Trouble that has taken no node out yet. Successive values of `sweep` cover the cluster a part at a time."""
         return Report()

@@ -76,7 +76,7 @@ def roll_out(conf: SlurmConf, edits: Sequence[Edit], *, restart: bool, nodes: Se
 
 def resume_step(nodes: Sequence[str], controller: str | None) -> Step:
     command = f"scontrol update NodeName={shlex.quote(hostlist.fold(nodes))} State=RESUME"
-    return Step("Once it has registered, return it to service.", command, controller, "root")
+    return Step("Once it has registered, return it to service.", command, controller, "root", action="resume")
 
 
 def _line_for(node_line: NodeLine, names: Collection[str]) -> str:

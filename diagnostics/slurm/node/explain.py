@@ -10,6 +10,7 @@ from datetime import timedelta
 from diagnostics import hostlist
 from diagnostics.findings import Confidence, Evidence, Finding, Resume, Step, Unread, rank
 from diagnostics.slurm.config.lines import names_in
+from diagnostics.slurm.drain_report import outage_of
 from diagnostics.slurm.node import probes
 from diagnostics.slurm.node.configuration import check_promises
 from diagnostics.slurm.node.host import Case, Host
@@ -63,7 +64,7 @@ def together(observations: Mapping[str, Observation]) -> Finding:
     )
     least_sure = max(observations.values(), key=lambda seen: list(Confidence).index(seen.confidence))
     finding = replace(least_sure, evidence=evidence[:_MOST_EVIDENCE]).finding(sorted(observations))
-    steps = tuple(step for step in finding.next_steps if "State=RESUME" not in (step.command or ""))
+    steps = tuple(step for step in finding.next_steps if step.action != "resume")
     return replace(finding, next_steps=steps)
 
 
@@ -116,7 +117,16 @@ def _tell(members: Sequence[_Member], verdict: Resume) -> Finding:
     )
     if resumable and (broken or verdict is Resume.READY) and members[0].seen.role is not Role.ASIDE:
         text = "Once a new diagnosis says ready, return it to service." if broken else "Return it to service."
-        steps.append(Step(text, f"scontrol update NodeName={shlex.quote(resumable)} State=RESUME", controller, "root"))
+        command = f"scontrol update NodeName={shlex.quote(resumable)} State=RESUME"
+        steps.append(Step(text, command, controller, "root", action="resume"))
     if any(node.taken_out and "INVALID_REG" not in node.flags for node in nodes):
         actions += ("resume",)  # whatever the verdict: the approval card carries it
-    return replace(finding, detail=detail.strip(), resume=verdict, next_steps=tuple(steps), actions=actions)
+    out = [node for node in nodes if node.out]
+    return replace(
+        finding,
+        detail=detail.strip(),
+        resume=verdict,
+        next_steps=tuple(steps),
+        actions=actions,
+        outage=outage_of(out) if out else None,
+    )
