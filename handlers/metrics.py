@@ -32,12 +32,20 @@ _APPROVALS = _counter(
     "step",
     ["made", "approved", "overridden", "denied", "withdrawn", "expired"],
 )
+_REFUSED = _counter(
+    "drainbot_announcements_refused",
+    "Posts that Slack refused, by what was sent instead.",
+    "outcome",
+    ["plain-text", "new-message", "direct-message", "dropped"],
+)
 
 
 def count(event: Mapping[str, Any]) -> None:
     """Given each event of the bot's own log."""
     if event["event"] in _REQUESTS:
         _REQUESTS[event["event"]].inc()
+    elif event["event"] == "announcement refused":
+        _REFUSED[event["outcome"]].inc()
     elif event["event"] == "audit":
         entry = event["entry"]
         family, _, step = entry["kind"].partition(".")
