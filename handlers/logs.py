@@ -13,7 +13,13 @@ from diagnostics.masking import MASK, mask
 from handlers import metrics
 
 # Masked by value as well, because a signing secret has no shape that would give it away.
-_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
+_SECRETS = (
+    "SLACK_BOT_TOKEN",
+    "SLACK_APP_TOKEN",
+    "SLACK_SIGNING_SECRET",
+    "ALERTMANAGER_AUTHORIZATION",
+    "ALERTMANAGER_WEBHOOK_TOKEN",
+)
 
 
 def configure_logs() -> None:

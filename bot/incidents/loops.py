@@ -7,12 +7,12 @@ from typing import Any
 
 from bot.clusters import Cluster, Clusters
 from bot.incidents.reports.handover import keep_schedule
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch.sweep import keep_sweeping
 from bot.incidents.watch.watcher import Watcher
 from bot.ledger.sharing import lead
 from bot.ledger.store import Ledger
 from bot.settings import Settings
+from bot.settings.incidents import IncidentSettings
 
 
 def incident_loops(

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 
 from bot.approvals.settings import ApprovalSettings
-from bot.incidents.settings import IncidentSettings
+from bot.settings.incidents import AlertmanagerSettings, IncidentSettings
 from bot.settings.people import People, PeopleSettings
 from diagnostics.errors import BadInput
 from diagnostics.registry import KINDS
@@ -74,6 +74,7 @@ class Settings(Section):
     people: PeopleSettings = PeopleSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     incidents: IncidentSettings = IncidentSettings()
+    alertmanager: AlertmanagerSettings = AlertmanagerSettings()
     clusters: dict[str, Site] = Field(default_factory=dict)
     """One table for each cluster. Unset: one Slurm cluster, whose commands run on this host."""
 

@@ -24,7 +24,7 @@ tests:
         alertname: DrainbotLedgerDown
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
-            exp_annotations: {summary: "a cannot reach Redis, so it refuses changes and announces no incident."}
+            exp_annotations: {summary: "a cannot reach Redis, so it refuses changes and records no incident."}
 
   - name: a watcher is judged by its own interval, and one that never saw its cluster is blind
     interval: 1m
@@ -64,3 +64,27 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "An approved command could not be read back; see drainbot audit, and check the node."}
+
+  - name: the first post that Slack refuses counts
+    interval: 1m
+    input_series:
+      - {series: 'drainbot_announcements_refused_total{outcome="dropped"}', values: 0x5 1x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: DrainbotPostsRefused, exp_alerts: []}
+      - eval_time: 8m
+        alertname: DrainbotPostsRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, outcome: dropped}
+            exp_annotations: {summary: "Slack refused a post (dropped); see drainbot's log, and run drainbot check."}
+
+  - name: an Alertmanager that restarts is no alarm, and one that stays away is
+    interval: 1m
+    input_series:
+      - {series: 'drainbot_alertmanager_updates_total{outcome="failed"}', values: 0x2 1x17 2+1x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: DrainbotAlertsNotDelivered, exp_alerts: []}
+      - eval_time: 35m
+        alertname: DrainbotAlertsNotDelivered
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "drainbot cannot update an Alertmanager, so its incidents may page nobody."}

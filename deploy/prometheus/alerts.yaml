@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Redis, so it refuses changes and announces no incident."
+          summary: "{{ $labels.instance }} cannot reach Redis, so it refuses changes and records no incident."
 
       - alert: DrainbotWatcherBlind
         expr: >-
@@ -39,3 +39,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An approved command could not be read back; see drainbot audit, and check the node.
+
+      - alert: DrainbotPostsRefused
+        expr: sum by (outcome) (increase(drainbot_announcements_refused_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Slack refused a post ({{ $labels.outcome }}); see drainbot's log, and run drainbot check."
+
+      - alert: DrainbotAlertsNotDelivered
+        expr: sum(increase(drainbot_alertmanager_updates_total{outcome="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: drainbot cannot update an Alertmanager, so its incidents may page nobody.

@@ -16,7 +16,7 @@ from bot.ledger.sharing import Follower, Handler, lead
 from bot.loops import ANNOUNCER
 from bot.people.groups import is_group
 from handlers.slack.routes import Routes
-from handlers.slack.workspace import SlackFailed
+from handlers.slack.workspace import SlackFailed, Workspace
 from templates import slack
 from templates.document import document
 

@@ -9,12 +9,12 @@ import pytest
 from aiohttp import web
 
 from bot.clusters import Cluster, Clusters
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch.watcher import Watcher
 from bot.ledger.store import open_ledger
 from bot.measured import Measured
 from bot.services import Services
 from bot.settings import Settings
+from bot.settings.incidents import IncidentSettings
 from diagnostics.slurm.client.census import UNWELL
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Barrier, Output, Unreachable

@@ -22,10 +22,10 @@ from bot.incidents.records import (
     open_incidents,
 )
 from bot.incidents.reports.downtime import ENDINGS, Losses, downtimes, losses, peaks
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.status import IncidentStatus, status_of
 from bot.ledger.entries import Draft, Entry, typed
 from bot.ledger.store import Ledger, Query
+from bot.settings.incidents import IncidentSettings
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Report
 from diagnostics.words import listed, moment

@@ -9,7 +9,6 @@ import structlog
 from bot.clusters import Cluster
 from bot.incidents.gauges import last_polls, mark_polled
 from bot.incidents.records import Incident, Origin, absences
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch import grouping, lifecycle, missed
 from bot.incidents.watch.attribution import actions_on
 from bot.incidents.watch.changes import as_unlisted, leaving, observe
@@ -18,6 +17,7 @@ from bot.incidents.watch.probes import Probe, probe
 from bot.incidents.watch.state import ClusterState, read_state, store_state
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.store import Conflict, Ledger
+from bot.settings.incidents import IncidentSettings
 from diagnostics.errors import Refusal
 from diagnostics.system import PastReason, Survey
 

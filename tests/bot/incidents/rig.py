@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from bot.incidents.records import INCIDENTS, load_many
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch.watcher import Watcher
 from bot.ledger.store import Query
 from bot.people.groups import Person
+from bot.settings.incidents import IncidentSettings
 from diagnostics.causes import cause
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread

@@ -16,10 +16,10 @@ from bot.incidents.history import history
 from bot.incidents.records import IncidentEvent
 from bot.incidents.reports.handover import call_if_due, handovers
 from bot.incidents.reports.rca import rca
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch.sweep import sweep
 from bot.questions.answering import answer
 from bot.questions.table import QUESTIONS
+from bot.settings.incidents import IncidentSettings
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Outlook
 from handlers.cli.main import app

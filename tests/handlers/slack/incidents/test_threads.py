@@ -5,8 +5,8 @@ from structlog.testing import capture_logs
 
 from bot.incidents.records import IncidentEvent
 from bot.incidents.reports.handover import call_if_due
-from bot.incidents.settings import IncidentSettings
 from bot.incidents.watch.sweep import sweep
+from bot.settings.incidents import IncidentSettings
 from tests.bot.incidents.rig import SLURMD, finding
 from tests.bot.ledger.servers import eventually
 

@@ -1,13 +1,14 @@
-"""The `[incidents]` table of the settings."""
+"""The `[incidents]` and `[alertmanager]` tables of the settings."""
 
 import re
 from datetime import UTC, datetime, time, timedelta
 from typing import Annotated
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from bot.approvals.settings import People
+from bot.settings.people import People
 from diagnostics.site import Names, Section
 
 
@@ -49,3 +50,20 @@ class IncidentSettings(Section):
         due = sorted({datetime.combine(day, at, zone).astimezone(UTC) for day in days for at in times})
         past = [moment for moment in due if moment <= now]
         return (past[-2], past[-1]) if past else None
+
+
+class AlertmanagerSettings(Section):
+    url: Names = ()
+    """The address of Alertmanager, such as `http://alertmanager:9093`, or a list with each member of its cluster.
+    Each incident that mentions `on_call` is then also an alert there. Unset: no alerts are sent."""
+
+    @field_validator("url")
+    @classmethod
+    def _are_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        for url in urls:
+            if "@" in url:  # not quoted back, as it holds a password
+                raise ValueError("it holds a login; put that in the variable ALERTMANAGER_AUTHORIZATION instead")
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.port == 0:
+                raise ValueError(f'"{url}" is not an address like http://alertmanager:9093')
+        return tuple(re.sub(r"(/api/v[12](/alerts)?)?/*$", "", url) for url in urls)
