@@ -114,6 +114,14 @@ class Finding:
     private: bool = False  # in an answer about nodes: its own words name a job, a user or a reservation
 
 
+@dataclass(frozen=True, slots=True)
+class PendingJobs:
+    """The jobs that a report sums up. Those that only wait may have no finding."""
+
+    user: str  # empty for the whole cluster
+    count: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     """One answer. A subject's first finding is the one that matters."""
@@ -123,6 +131,7 @@ class Report:
     headline: str = ""  # sums up several findings, or says why there are none
     detail: str = ""  # under the headline: how much was looked at, and what was not tested
     read_at: datetime | None = None
+    pending_jobs: PendingJobs | None = None
     passed: tuple[str, ...] = ()  # nodes that were logged in to, and showed no fault
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from diagnostics import hostlist
+from diagnostics.causes import catalogue
 from diagnostics.findings import Finding, Outlook, Report, rank
 from diagnostics.parallelcluster.head import Head
 from diagnostics.parallelcluster.troubles import BLOCK_INACTIVE, fleet_troubles, group
@@ -13,13 +14,14 @@ from diagnostics.slurm.client.jobs import ALL_JOBS, JOB, Job, parse_jobs
 from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.pending.wording.job import verdict_on
+from diagnostics.slurm.pending.wording.summaries import headline
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.words import listed
 
 _NO_NODES = ("job.nodes-unavailable", "job.partition-down")  # ParallelCluster may be the whole reason for these
 _FEW_NODES = ("job.resources", "job.starting")  # and a part of it for these
-_STUCK = {Outlook.NEVER: "will never start", Outlook.BLOCKED: "blocked"}
+_STUCK = (Outlook.NEVER, Outlook.BLOCKED)
 _OUTLOOKS = {
     "pcluster.insufficient-capacity": Outlook.WAITING,
     "pcluster.unhealthy-node": Outlook.WAITING,
@@ -68,23 +70,16 @@ def link(report: Report, candidates: Candidates, head: Head) -> Report:
         # A finding that sums up jobs with different nodes stays whole.
         findings += linked[0] if len(linked) == 1 else [finding, *(cause for _, *causes in linked for cause in causes)]
     linked_report = replace(report, findings=tuple(findings), unread=report.unread + head.unread)
-    miscounted = _outlooks(findings) != _outlooks(report.findings) or fleet_troubles(head)
-    return replace(linked_report, headline=_recounted(report.headline, findings)) if miscounted else linked_report
+    if not report.pending_jobs or (_outlooks(findings) == _outlooks(report.findings) and not fleet_troubles(head)):
+        return linked_report
+    # Only the stuck jobs are all in the report, so only those can be counted again.
+    stuck = Counter(outlook for outlook in _outlooks(findings).values() if outlook in _STUCK)
+    return replace(linked_report, headline=headline(report.pending_jobs, stuck))
 
 
-def _outlooks(findings: Sequence[Finding]) -> dict[str, Outlook | None]:
+def _outlooks(findings: Sequence[Finding]) -> dict[str, Outlook]:
     """Each job's, from its first finding."""
-    return {job: finding.outlook for finding in reversed(findings) for job in finding.subjects}
-
-
-def _recounted(headline: str, findings: Sequence[Finding]) -> str:
-    """Only the stuck jobs are all in the report, so of Slurm's tally only those can be counted again."""
-    total, tallied, _ = headline.partition(": ")
-    if not (tallied and total.endswith(("pending job", "pending jobs"))):
-        return headline
-    tally = Counter(_outlooks(findings).values())
-    counts = listed([f"{tally[outlook]:,} {words}" for outlook, words in _STUCK.items() if tally[outlook]])
-    return f"{total}: {counts}." if counts else f"{total}."
+    return {job: found.outlook for found in reversed(findings) if found.outlook for job in found.subjects}
 
 
 def _linked(job: Finding, nodes: Sequence[Node], head: Head) -> list[Finding]:
@@ -112,8 +107,7 @@ def _retold(job: Finding, outlook: Outlook, cause: Finding) -> Finding:
     """The verdict gives the deeper cause, and Slurm's own account becomes the detail."""
     several = len(job.subjects) > 1
     who = f"{'Jobs' if several else 'Job'} {listed(job.subjects, most=4)}"
-    clause = job.summary.partition(": ")[2]
-    detail = f"As Slurm sees it, {clause}" if clause else job.detail
+    detail = f"As Slurm sees it: {catalogue()[job.cause].title}. {job.detail}".strip()
     return replace(job, summary=f"{verdict_on(who, outlook, several)}. {cause.summary}", detail=detail, outlook=outlook)
 
 

@@ -1,5 +1,7 @@
 """/why-pending: gathers for a job, a user or the cluster, and hands what it read to the judge."""
 
+from dataclasses import replace
+
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Report, Unread
 from diagnostics.slurm.client.dependencies import conditions
@@ -72,10 +74,8 @@ async def _many_jobs(transport: Transport, user: str) -> Report:
         return Report(headline=headline, unread=unread, read_at=listing.at)
     related, unread_parents = await with_ancestors(transport, jobs, [call]) if user else (jobs, ())
     judge = await _informed_judge(transport, related)
-    headline, findings = await compute(summarise, jobs, judge, user)
-    return Report(
-        headline=headline, findings=findings, unread=unread + unread_parents + judge.facts.unread, read_at=listing.at
-    )
+    report = await compute(summarise, jobs, judge, user)
+    return replace(report, unread=unread + unread_parents + judge.facts.unread, read_at=listing.at)
 
 
 async def _informed_judge(transport: Transport, jobs: list[Job]) -> Judge:

@@ -1,8 +1,11 @@
+from collections import Counter
+
 import pytest
 
 from diagnostics import hostlist
-from diagnostics.findings import Finding, Outlook, Report, Step
+from diagnostics.findings import Finding, Outlook, PendingJobs, Report, Step
 from diagnostics.parallelcluster.jobs import Candidates, link
+from diagnostics.slurm.pending.wording.summaries import headline
 from tests.diagnostics.parallelcluster.head_node import head_with, node, status
 
 NO_CAPACITY = node("DOWN", "(Code:InsufficientInstanceCapacity)Failure when resuming nodes")
@@ -36,20 +39,22 @@ async def test_one_failed_node_is_not_blamed_for_a_job_that_waits_on_something_e
 
 
 @pytest.mark.parametrize(
-    ("reason", "fleet", "headline"),
+    ("reason", "fleet", "counted"),
     [
-        (NO_CAPACITY.reason, "RUNNING", "The cluster has 3 pending jobs."),
-        ("PSU", "RUNNING", "The cluster has 3 pending jobs: 1 blocked and 2 waiting normally."),
-        ("PSU", "STOPPED", "The cluster has 3 pending jobs: 1 blocked."),
+        (NO_CAPACITY.reason, "RUNNING", []),
+        ("PSU", "RUNNING", [Outlook.BLOCKED, Outlook.WAITING, Outlook.WAITING]),
+        ("PSU", "STOPPED", [Outlook.BLOCKED]),
     ],
 )
-async def test_the_headline_keeps_no_count_that_no_longer_holds(reason, fleet, headline):
-    job = Finding(cause="job.nodes-unavailable", subjects=("7",), summary="Job 7: why.", outlook=Outlook.BLOCKED)
-    report = Report(findings=(job,), headline="The cluster has 3 pending jobs: 1 blocked and 2 waiting normally.")
+async def test_the_headline_keeps_no_count_that_no_longer_holds(reason, fleet, counted):
+    job = Finding(cause="job.nodes-unavailable", subjects=("7",), summary="Job 7 waits.", outlook=Outlook.BLOCKED)
+    pending, by_slurm = PendingJobs("", 3), Counter({Outlook.BLOCKED: 1, Outlook.WAITING: 2})
+    report = Report(findings=(job,), headline=headline(pending, by_slurm), pending_jobs=pending)
     down = node("DOWN", reason)
     head = await head_with({"clustermgtd": status(1, fleet)})
 
-    assert link(report, Candidates({"7": down.name}, {down.name: down}), head).headline == headline
+    linked_report = link(report, Candidates({"7": down.name}, {down.name: down}), head)
+    assert linked_report.headline == headline(pending, Counter(counted))
 
 
 async def test_a_stopped_fleet_leaves_the_headline_of_a_single_job_alone():

@@ -11,6 +11,7 @@ from tests.live.pending.generator import generate
 JOBS = int(os.environ.get("PENDING_JOBS", "25"))
 FIRST_SEED = int(os.environ.get("PENDING_SEED", "1"))
 PER_WORLD = min(JOBS, 50)
+MOST_UNKNOWN = 0.1  # of the answers: "unknown" is never wrong, so it must be rare
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,8 @@ async def test_no_false_never(cluster, tally, seed):
 
     stage.empty(cluster)
     left = stage.run_dry(cluster)
-    faults = []
+    unknown = [name for name, finding in said.items() if finding.outlook == "unknown"]
+    faults = [said[name].summary for name in unknown] if len(unknown) > MOST_UNKNOWN * len(said) else []
     for name, finding in said.items():
         ran = ids[name] not in left
         tally[f"{finding.outlook}, {'ran' if ran else 'stayed'}"] += 1

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from diagnostics.findings import Finding, Outlook, rank
+from diagnostics.findings import Finding, Outlook, PendingJobs, Report, rank
 from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.rules.judge import Diagnosis, Judge
 from diagnostics.slurm.pending.wording.job import finding, next_steps, parts_of, verdict_on
@@ -19,8 +19,8 @@ _OUTLOOKS = {
 }
 
 
-def summarise(jobs: Iterable[Job], judge: Judge, user: str) -> tuple[str, tuple[Finding, ...]]:
-    """The headline and the findings: all of a user's jobs, or with no user those that are stuck."""
+def summarise(jobs: Iterable[Job], judge: Judge, user: str) -> Report:
+    """All of a user's jobs, or with no user those that are stuck."""
     worst: dict[str, Diagnosis] = {}
     for diagnosis in judge.diagnoses(jobs):
         known = worst.setdefault(diagnosis.job.family, diagnosis)
@@ -33,9 +33,15 @@ def summarise(jobs: Iterable[Job], judge: Judge, user: str) -> tuple[str, tuple[
             groups.setdefault((first.outlook, first.identity, first.values.get("partition")), []).append(diagnosis)
     ordered = sorted(groups.values(), key=lambda group: (rank(group[0].first.outlook), -len(group)))
     findings = tuple(_finding(group, judge, n < _MOST_WITH_FIXES, not user) for n, group in enumerate(ordered))
+    pending = PendingJobs(user, len(worst))
     tally = Counter(diagnosis.first.outlook for diagnosis in worst.values())
+    return Report(headline=headline(pending, tally), findings=findings, pending_jobs=pending)
+
+
+def headline(pending: PendingJobs, tally: Counter[Outlook]) -> str:
+    total = f"{pending.user or 'The cluster'} has {count(pending.count, 'pending job')}"
     counts = listed([f"{tally[outlook]:,} {words}" for outlook, words in _OUTLOOKS.items() if tally[outlook]])
-    return f"{user or 'The cluster'} has {count(len(worst), 'pending job')}: {counts}.", findings
+    return f"{total}: {counts}." if counts else f"{total}."
 
 
 def _finding(group: list[Diagnosis], judge: Judge, with_fix: bool, with_owners: bool) -> Finding:

@@ -241,9 +241,9 @@ def test_a_long_chain_is_judged_once_per_request_and_told_once(dependency, monke
     monkeypatch.setattr(judge, "RULES", (*judge.RULES, lambda place: calls.append(place) or ()))
     root = replace(job(1, "JobHeldUser"), priority=0)
     jobs = [root, *(job(n, "Dependency", dependency.format(previous=n - 1)) for n in range(2, 1501))]
-    headline, findings = summarise(jobs, Judge(cluster(), jobs), "alice")
-    assert headline == "alice has 1,500 pending jobs: 1,500 blocked."
-    assert len(findings) <= 3
+    report = summarise(jobs, Judge(cluster(), jobs), "alice")
+    assert report.headline == "alice has 1,500 pending jobs: 1,500 blocked."
+    assert len(report.findings) <= 3
     assert len(calls) == 1
 
 
