@@ -47,7 +47,7 @@ class Site(Section, ABC):
     ssh: Names = ()
     """The login host as `[user@]host`, or a list that is tried in order. Unset: commands run on this host."""
     ssh_config: UserPath | None = None
-    """An OpenSSH client config, for ports, keys, jump hosts and known hosts. Unset: `~/.ssh/config`."""
+    """An OpenSSH client config, as for `ssh -F`. Unset: `~/.ssh/config` and `/etc/ssh/ssh_config`."""
     action_key: UserPath | None = None
     """A separate private key for actions, as the gate expects. Unset: the key that reads."""
     probe_nodes: bool = True
@@ -74,7 +74,13 @@ class Site(Section, ABC):
         """Connects on first use."""
         from diagnostics.transport.ssh import Ssh  # asyncssh takes long to import, and most commands never need it
 
-        return Ssh(self)
+        return Ssh(
+            self.ssh,
+            config=self.ssh_config,
+            action_key=self.action_key,
+            probe_nodes=self.probe_nodes,
+            search_path=self.search_path(),
+        )
 
     async def check_actions(self, transport: Transport) -> list[Check]:
         """Whether the cluster would accept the enabled actions. Changes nothing."""

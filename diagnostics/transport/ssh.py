@@ -2,22 +2,28 @@
 
 import asyncio
 import random
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import asyncssh
+from async_lru import alru_cache
 
-from diagnostics.site import Site
 from diagnostics.transport.commands import Barrier, Call, Output, Unreachable
 from diagnostics.transport.local import Local
 from diagnostics.transport.script import Batch
 from diagnostics.transport.ssh_config import Route, SshConfig
 from diagnostics.transport.ssh_connections import CONNECT_SECONDS, Connections, Link
+from diagnostics.transport.ssh_keys import KNOWN_HOSTS, HostKeys, host_keys, own_host_keys, parse_known_hosts
 from diagnostics.words import clip
 
 NODES_AT_ONCE = 64
+RENEW_SECONDS = 5  # a connection younger than this already has the account's present groups
 _OPEN_SECONDS = 6
+_KNOWN_HOSTS_SECONDS = 30
+_DENIED = re.compile(r"(?<!/)[Pp]ermission denied")  # Slurm's "Access/permission denied" is not about groups
 
 
 class _Reply(asyncssh.SSHClientSession[bytes]):
@@ -55,46 +61,89 @@ class _Reply(asyncssh.SSHClientSession[bytes]):
 
 
 class Ssh:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._config = SshConfig(site.ssh_config)
-        self._connections = Connections(self._config)
+    def __init__(
+        self,
+        logins: Sequence[str],
+        *,
+        config: Path | None,
+        action_key: Path | None,
+        probe_nodes: bool,
+        search_path: str,
+    ) -> None:
+        """With no login host, commands run on this host, and nodes are reached from it."""
+        self._logins, self._action_key = logins, action_key
+        self._probe_nodes, self._search_path = probe_nodes, search_path
+        self._config = SshConfig(config)
+        self._connections = Connections(self._trusted_keys)
         self._nodes = asyncio.Semaphore(NODES_AT_ONCE)
-        self._logins: list[Route] = []
+        self._login_routes: set[Route] = set()
+        self._known_to_login = alru_cache(ttl=_KNOWN_HOSTS_SECONDS)(self._read_known_hosts)
 
     async def run(self, calls: Sequence[Call], host: str | None = None) -> list[Output]:
-        if host is None and not self._site.ssh:
-            return await Local(self._site.search_path()).run(calls)
-        if host is not None and not self._site.probe_nodes:
-            raise Unreachable(Barrier.NO_ACCESS, "Logging in to nodes is turned off; set probe_nodes to allow it.")
-        batch = Batch(calls, host, self._site.search_path())
-        key = self._site.action_key if any(call.command.changes for call in calls) else None
         if host is None:
-            return await self._exchange(replace(await self._login(), only_key=key), batch)
+            if not self._logins:
+                return await Local(self._search_path).run(calls)
+            return await self._run_on(await self._login(), calls, None)
+        if not self._probe_nodes:
+            raise Unreachable(Barrier.NO_ACCESS, "Logging in to nodes is turned off; set probe_nodes to allow it.")
         try:
-            login = await self._login() if self._site.ssh else None
+            login = await self._login() if self._logins else None
         except Unreachable as error:
             raise Unreachable(Barrier.JUMP_HOST, f"The way to {host} is shut. {error}") from None
         async with self._nodes:
-            route = await asyncio.to_thread(self._config.node_route, host, login)
-            return await self._exchange(replace(route, only_key=key), batch)
+            try:
+                return await self._run_on(await asyncio.to_thread(self._config.node_route, host, login), calls, host)
+            except Unreachable:
+                self._config.forget(host, login)
+                raise
 
     async def close(self) -> None:
+        await self._known_to_login.cache_close()
         await self._connections.close()
 
     async def _login(self) -> Route:
         """The login host that is connected, or else the first that answers."""
-        self._logins = self._logins or await asyncio.to_thread(lambda: list(map(self._config.route, self._site.ssh)))
+        routes = await asyncio.to_thread(lambda: {name: self._config.route(name) for name in self._logins})
+        self._login_routes.update(routes.values())
         failures = []
-        for route in sorted(self._logins, key=lambda route: not self._connections.link(route).open_connection()):
-            link = self._connections.link(route)
+        for name in sorted(routes, key=lambda name: not self._connections.link(routes[name]).open_connection()):
+            link = self._connections.link(routes[name])
             try:
                 async with link.held():
                     await link.connection()
-                return route
+                return routes[name]
             except Unreachable as error:
+                self._config.forget(name)
                 failures.append(error)
         raise Unreachable(failures[0].barrier, " ".join(map(str, failures)))
+
+    async def _trusted_keys(self, route: Route) -> HostKeys:
+        """A node that this host does not know is trusted as the login host, whose own key was checked, trusts it."""
+        own = await asyncio.to_thread(own_host_keys, route)
+        if own.known or route.via not in self._login_routes or route in self._login_routes:
+            return own
+        theirs = await asyncio.to_thread(host_keys, await self._known_to_login(route.via), route)
+        return theirs._replace(revoked=[*theirs.revoked, *own.revoked])
+
+    async def _read_known_hosts(self, login: Route) -> asyncssh.SSHKnownHosts:
+        [output] = await self._exchange(login, Batch([KNOWN_HOSTS()], None))
+        return await asyncio.to_thread(parse_known_hosts, output.stdout)
+
+    async def _run_on(self, route: Route, calls: Sequence[Call], host: str | None) -> list[Output]:
+        """A read that is denied is tried once more after a new login, as the account may have joined a group since."""
+        if any(call.command.changes for call in calls):
+            route = replace(route, only_key=self._action_key)
+            return await self._exchange(route, Batch(calls, host, self._search_path))
+        outputs = await self._exchange(route, Batch(calls, host, self._search_path))
+        denied = [call for call, out in zip(calls, outputs, strict=True) if not out.ok and _DENIED.search(out.stderr)]
+        if not denied or not self._connections.link(route).renew(RENEW_SECONDS):
+            return outputs
+        try:
+            again = await self._exchange(route, Batch(denied, host, self._search_path))
+        except Unreachable:
+            return outputs
+        renewed = dict(zip(denied, again, strict=True))
+        return [renewed.get(call, output) for call, output in zip(calls, outputs, strict=True)]
 
     async def _exchange(self, route: Route, batch: Batch) -> list[Output]:
         link = self._connections.link(route)

@@ -1,35 +1,30 @@
-"""Opens SSH connections, keeps them for reuse, and says in a sentence why one could not be had."""
+"""Opens SSH connections, and keeps them for reuse."""
 
 import asyncio
 import random
 import socket
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any
 
 import asyncssh
+from asyncssh.encryption import get_encryption_algs
+from asyncssh.kex import get_kex_algs
+from asyncssh.mac import get_mac_algs
 
 from diagnostics.transport.commands import Barrier, Unreachable
-from diagnostics.transport.ssh_config import Route, SshConfig, trusted_keys
-from diagnostics.words import clip
+from diagnostics.transport.ssh_config import Route
+from diagnostics.transport.ssh_failures import LoginProgress, explain
+from diagnostics.transport.ssh_keys import HostKeys, login_options
 
 CONNECT_SECONDS = 12
 IDLE_SECONDS = 120
+MOST_IDLE = 128  # each is a tunnel, and so a file descriptor, on the login host
+LIFETIME_SECONDS = 3600  # a connection outlives a revoked key, and keeps the groups that it logged in with
 SESSIONS = 8  # sshd allows 10 on a connection
 _TRIES = 3
-
-
-class _Client(asyncssh.SSHClient):
-    """Notes how far a login got."""
-
-    banner = ""
-    authenticating = False
-
-    def begin_auth(self, username: str) -> None:
-        self.authenticating = True
-
-    def auth_banner_received(self, msg: str, lang: str) -> None:
-        self.banner = msg
+_FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
 
 class Link:
@@ -39,6 +34,8 @@ class Link:
         self.route, self._pool = route, pool
         self.sessions = asyncio.Semaphore(SESSIONS)
         self._attempt: asyncio.Task[asyncssh.SSHClientConnection] | None = None
+        self._opened_at = 0.0
+        self._replaced: list[asyncssh.SSHClientConnection] = []  # closed once nobody holds the link
         self._users = 0
         self._expiry: asyncio.TimerHandle | None = None
 
@@ -46,6 +43,7 @@ class Link:
     async def held(self) -> AsyncIterator[None]:
         """Keeps this link, and those that it goes through, from expiring."""
         self._users += 1
+        self._pool.idle.pop(self.route, None)
         if self._expiry:
             self._expiry.cancel()
         try:
@@ -54,9 +52,21 @@ class Link:
         finally:
             self._users -= 1
             if not self._users:
+                self._close_replaced()
                 self._expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._pool.forget, self.route)
+                self._pool.set_idle(self.route)
+
+    def renew(self, older_than: float) -> bool:
+        """Makes the next user log in afresh, if the connection is that many seconds old. Work under way goes on."""
+        connection = self.open_connection()
+        if not connection or time.monotonic() - self._opened_at < older_than:
+            return False
+        self._replaced.append(connection)
+        self._attempt = None
+        return True
 
     async def connection(self) -> asyncssh.SSHClientConnection:
+        self.renew(LIFETIME_SECONDS)
         if self._attempt is None or (self._attempt.done() and not self.open_connection()):
             self._attempt = asyncio.create_task(self._connect())
             self._attempt.add_done_callback(lambda attempt: attempt.cancelled() or attempt.exception())
@@ -71,23 +81,30 @@ class Link:
     def close(self) -> None:
         if self._expiry:
             self._expiry.cancel()
+        self._close_replaced()
         if connection := self.open_connection():
             connection.close()
         elif self._attempt:
             self._attempt.cancel()
 
+    def _close_replaced(self) -> None:
+        while self._replaced:
+            self._replaced.pop().close()
+
     async def _connect(self) -> asyncssh.SSHClientConnection:
         tries = 0
         while True:
-            client, tunnel = _Client(), await self._tunnel()
+            client, tunnel = LoginProgress(), await self._tunnel()
+            trusted = await self._pool.trusted_keys(self.route)
+            self._opened_at = time.monotonic()
             try:
-                return await self._log_in(client, tunnel)
+                return await self._log_in(client, tunnel, trusted)
             except (OSError, ValueError, asyncssh.Error) as error:
                 tries += 1
                 # Past MaxStartups, sshd hangs up at random before it says hello.
                 hung_up = isinstance(error, asyncssh.ConnectionLost | ConnectionResetError | BrokenPipeError)
                 if not hung_up or client.authenticating or tries == _TRIES:
-                    raise _explain(error, self.route, client) from None
+                    raise explain(error, self.route, client, trusted) from None
             await asyncio.sleep(random.uniform(0.1, 0.5) * tries)
 
     async def _tunnel(self) -> asyncssh.SSHClientConnection | None:
@@ -97,21 +114,27 @@ class Link:
             raise Unreachable(Barrier.JUMP_HOST, f"The way to {self.route.host} is shut. {error}") from None
 
     async def _log_in(
-        self, client: _Client, tunnel: asyncssh.SSHClientConnection | None
+        self, client: LoginProgress, tunnel: asyncssh.SSHClientConnection | None, trusted: HostKeys
     ) -> asyncssh.SSHClientConnection:
         route = self.route
-        identity: dict[str, Any] = {}
-        if route.only_key:
-            identity = {"client_keys": [route.only_key], "agent_path": None}
-        elif keys := await asyncio.to_thread(route.key_files):
-            identity = {"client_keys": keys, "ignore_encrypted": True}  # the agent may hold those
+        identity: dict[str, Any] = {"client_keys": [route.only_key], "agent_path": None}
+        if not route.only_key:
+            identity = await asyncio.to_thread(login_options, route.identity)
+        kex, ciphers, macs = route.algorithms
         return await asyncssh.connect(
-            route.host,
+            route.address,
             route.port,
+            config=None,
             username=route.user,
             tunnel=tunnel,
-            config=self._pool.config.paths or None,
-            known_hosts=await asyncio.to_thread(trusted_keys, route),
+            proxy_command=["/bin/sh", "-c", f"exec {route.proxy_command}"] if route.proxy_command else None,
+            family=_FAMILIES.get(route.family, socket.AF_UNSPEC),
+            local_addr=(route.bind_address, 0) if route.bind_address else None,
+            kex_algs=_supported(kex, get_kex_algs()),
+            encryption_algs=_supported(ciphers, get_encryption_algs()),
+            mac_algs=_supported(macs, get_mac_algs()),
+            compression_algs=["zlib@openssh.com", "none"] if route.compression else ["none", "zlib@openssh.com"],
+            known_hosts=trusted,
             client_factory=lambda: client,
             connect_timeout=CONNECT_SECONDS,
             keepalive_interval=10,
@@ -121,9 +144,14 @@ class Link:
         )
 
 
+def _supported(wanted: str, known: list[bytes]) -> list[str]:
+    return [name for name in wanted.split(",") if name.encode() in known]
+
+
 class Connections:
-    def __init__(self, config: SshConfig) -> None:
-        self.config = config
+    def __init__(self, trusted_keys: Callable[[Route], Awaitable[HostKeys]]) -> None:
+        self.trusted_keys = trusted_keys
+        self.idle: dict[Route, None] = {}  # the longest idle first
         self._links: dict[Route, Link] = {}
 
     def link(self, route: Route) -> Link:
@@ -131,7 +159,13 @@ class Connections:
             self._links[route] = Link(route, self)
         return self._links[route]
 
+    def set_idle(self, route: Route) -> None:
+        self.idle[route] = None
+        if len(self.idle) > MOST_IDLE:
+            self.forget(next(iter(self.idle)))
+
     def forget(self, route: Route) -> None:
+        self.idle.pop(route, None)
         if link := self._links.pop(route, None):
             link.close()
 
@@ -141,48 +175,3 @@ class Connections:
             self.forget(route)
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(connection.wait_closed() for connection in connections)), 2)
-
-
-def _explain(error: Exception, route: Route, client: _Client) -> Unreachable:
-    host, said = route.host, clip(str(error), 200)
-    if isinstance(error, asyncssh.HostKeyNotVerifiable):
-        if any(trusted_keys(route).match(host, "", None if route.port == 22 else route.port)[:2]):
-            text = f"{host}'s SSH host key has changed; if the host was reinstalled, replace its known_hosts entry."
-        else:
-            text = f"{host}'s SSH host key is unknown or has changed; verify it, and put it in known_hosts."
-        return Unreachable(Barrier.HOST_KEY, text)
-    if client.authenticating and (isinstance(error, asyncssh.ConnectionLost) or "denied" in client.banner.lower()):
-        why = f' ("{clip(client.banner, 150)}")' if client.banner else ""
-        text = f"{host} is up but denies {route.user} a login{why}; exempt the account in its PAM or access rules."
-        return Unreachable(Barrier.LOGIN_DENIED, text)
-    if client.authenticating and isinstance(error, TimeoutError):
-        text = f"{host} is up, but the login hangs; check its home directories and its directory service."
-        return Unreachable(Barrier.LOGIN_HANGS, text)
-    if isinstance(error, asyncssh.PermissionDenied):
-        text = f"{host} is up but refused the SSH key for {route.user}; add the key to its authorized_keys."
-        return Unreachable(Barrier.KEY_REFUSED, text)
-    if isinstance(error, ValueError | FileNotFoundError | PermissionError):
-        return Unreachable(
-            Barrier.NO_ACCESS, f"A file for SSH to {host} cannot be used ({said}); check the SSH config."
-        )
-    return _explain_network(error, route, said)
-
-
-def _explain_network(error: Exception, route: Route, said: str) -> Unreachable:
-    host = route.host
-    refusal = error.code if isinstance(error, asyncssh.ChannelOpenError) else None
-    if route.via and (refusal == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED or (refusal and said == "open failed")):
-        text = f"{route.via.host} will not forward SSH to {host}; allow TCP forwarding for {route.via.user} there."
-        return Unreachable(Barrier.JUMP_HOST, text)
-    if isinstance(error, socket.gaierror) or (refusal and "name" in said.lower()):
-        return Unreachable(
-            Barrier.NAME, f"The name {host} does not resolve; check its spelling, DNS or the SSH config."
-        )
-    if isinstance(error, ConnectionRefusedError) or "refused" in said.lower() or "Errno 111" in said:
-        return Unreachable(Barrier.PORT_CLOSED, f"{host} refuses SSH on port {route.port}; check that sshd runs there.")
-    if isinstance(error, asyncssh.DisconnectError | ConnectionResetError):
-        return Unreachable(
-            Barrier.PORT_CLOSED, f"SSH to {host} was cut before login ({said}); check sshd and any proxy."
-        )
-    why = said or f"nothing in {CONNECT_SECONDS} s"
-    return Unreachable(Barrier.NO_ANSWER, f"{host} does not answer SSH ({why}); check its power and network.")

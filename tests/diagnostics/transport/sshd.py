@@ -26,16 +26,17 @@ def new_key(path):
 
 
 class Sshd:
-    """Known to `ssh_config` as `login`, and as `node1` behind it. Options are lines of sshd_config."""
+    """Known to `ssh_config` as `login`, and as `node1` to `node9` behind it. Options are lines of sshd_config."""
 
     def __init__(self, folder, *options):
         self.folder, self.port = Path(folder), free_port()
         self.ssh_config, self.known_hosts = self.folder / "ssh_config", self.folder / "known_hosts"
         self.authorized_keys = self.folder / "authorized_keys"
         self.authorized_keys.write_text(new_key(self.folder / "key"))
-        self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {new_key(self.folder / 'host_key')}")
+        self.host_key = new_key(self.folder / "host_key")
+        self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {self.host_key}")
         self.ssh_config.write_text(
-            f"Host node1\n ProxyJump login\nHost login node1\n HostName 127.0.0.1\n Port {self.port}\n"
+            f"Host node?\n ProxyJump login\nHost login node?\n HostName 127.0.0.1\n Port {self.port}\n"
             f"Host *\n User {getpass.getuser()}\n IdentityFile {self.folder}/key\n IdentityAgent none\n"
             f" UserKnownHostsFile {self.known_hosts}\n"
         )

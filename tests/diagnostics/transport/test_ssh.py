@@ -1,35 +1,17 @@
 import asyncio
 import shutil
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
-from diagnostics.errors import BadInput
-from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport import ssh, ssh_connections
 from diagnostics.transport.commands import Barrier, Unreachable
-from diagnostics.transport.ssh_config import SshConfig
 from tests.bot.ledger.servers import eventually
 from tests.diagnostics.transport.scripts import call, command
-from tests.diagnostics.transport.sshd import Sshd, free_port, new_key
+from tests.diagnostics.transport.sshd import free_port, new_key
 
 HELLO = call("echo hello")
 NAMING_ITS_SERVER = "ForceCommand SERVER=$PPID /bin/sh -s"  # the sshd process of this connection
-
-
-@pytest.fixture
-async def serve(tmp_path):
-    """Starts an sshd with the given options, and returns it with a transport."""
-    async with AsyncExitStack() as stack:
-
-        def start(*options, **settings):
-            server = stack.enter_context(Sshd(tmp_path, *options))
-            transport = SlurmSite(**{"ssh": "login", "ssh_config": server.ssh_config} | settings).transport()
-            stack.push_async_callback(transport.close)
-            return server, transport
-
-        yield start
 
 
 async def barrier(transport, host=None):
@@ -216,53 +198,60 @@ async def test_nodes_are_left_alone_when_the_site_says_so(serve):
     assert server.logins == 0
 
 
-def test_a_node_is_reached_through_the_login_host_unless_it_has_its_own_way(tmp_path):
-    path = tmp_path / "config"
-    path.write_text("Host direct\n HostName 127.0.0.2\nHost far\n ProxyJump a@one:2200,two\n User bob\n")
-    config = SshConfig(path)
-    login = config.route("oncall@login")
-    assert (config.node_route("plain", login).via, config.node_route("plain", login).user) == (login, "oncall")
-    assert config.node_route("direct", login).via is None
-    far = config.node_route("far", login)
-    assert (far.user, far.via.host, far.via.via.host, far.via.via.user, far.via.via.port) == (
-        "bob",
-        "two",
-        "one",
-        "a",
-        2200,
-    )
+async def test_only_so_many_idle_nodes_stay_connected(serve, monkeypatch):
+    monkeypatch.setattr(ssh_connections, "MOST_IDLE", 3)
+    server, transport = serve()
+    for node in ("node1", "node2", "node3", "node3", "node2"):
+        await transport.run([HELLO], node)
+    assert server.logins == 4
+    await transport.run([HELLO], "node1")
+    assert server.logins == 5
+
+
+def in_group_since_login(folder):
+    """As with real groups, a connection keeps what was true when it logged in."""
+    return call(f"""[ -e {folder}/of.$SERVER ] || cat {folder}/groups >{folder}/of.$SERVER
+    grep journal {folder}/of.$SERVER || {{ echo permission denied >&2; exit 1; }}""")
+
+
+async def test_a_denied_read_is_tried_on_a_new_login_while_other_work_goes_on(serve, tmp_path, monkeypatch):
+    server, transport = serve(NAMING_ITS_SERVER)
+    (tmp_path / "groups").write_text("users")
+    read = in_group_since_login(tmp_path)
+    assert ((await transport.run([read]))[0].why, server.logins) == ("permission denied", 1)
+    (tmp_path / "groups").write_text("journal")
+    monkeypatch.setattr(ssh, "RENEW_SECONDS", 0)
+    slow = asyncio.create_task(transport.run([call(f"until [ -e {tmp_path}/go ]; do sleep 0.02; done; echo done")]))
+    outputs = await transport.run([HELLO, read])
+    (tmp_path / "go").touch()
+    assert [output.stdout for output in (*outputs, *await slow)] == ["hello\n", "journal\n", "done\n"]
+
+
+async def test_a_denied_action_is_never_sent_again(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(ssh, "RENEW_SECONDS", 0)
+    _, transport = serve()
+    await transport.run([call(f"echo sent >>{tmp_path}/sent; echo Permission denied >&2; exit 1", changes=True)])
+    assert (tmp_path / "sent").read_text() == "sent\n"
 
 
 @pytest.mark.parametrize(
-    ("text", "host", "complaint"),
+    ("here", "on_login", "trusted"),
     [
-        ("Host *\n ProxyJump hop\n", "login", "circle"),
-        ("Port many\n", "login", "cannot be used"),
-        ("", "-oX", "not an"),
+        ("", "{right}", True),
+        ("", "", False),
+        ("", "{wrong}", False),
+        ("{wrong}", "{right}", False),
+        ("@revoked {right}", "{right}", False),
     ],
 )
-def test_a_bad_config_or_host_is_named(tmp_path, text, host, complaint):
-    (tmp_path / "config").write_text(text)
-    with pytest.raises(BadInput, match=complaint):
-        SshConfig(tmp_path / "config").route(host)
-
-
-@pytest.mark.parametrize("line", ["Port 99999", "Include {path}", "Include /", "Include ~no-such-user/config"])
-def test_a_config_that_cannot_work_gets_a_sentence(tmp_path, line):
-    path = tmp_path / "config"
-    path.write_text(line.format(path=path))
-    with pytest.raises(BadInput, match="The SSH config"):
-        SshConfig(path).route("login")
-
-
-def test_a_key_of_an_unknown_user_is_passed_over(tmp_path):
-    (tmp_path / "config").write_text("IdentityFile ~no-such-user/key")
-    assert SshConfig(tmp_path / "config").route("login").key_files() == []
-
-
-@pytest.mark.parametrize("destination", ["login:0", "login:", "kim:hunter2@login", "kim:hunter2@login:ssh"])
-def test_a_destination_that_is_no_host_is_refused_without_its_password(tmp_path, destination):
-    (tmp_path / "config").touch()
-    with pytest.raises(BadInput, match=r"write it as \[user@]host") as caught:
-        SshConfig(tmp_path / "config").route(destination)
-    assert "hunter2" not in str(caught.value)
+async def test_a_node_unknown_here_is_trusted_as_the_login_host_trusts_it(serve, tmp_path, here, on_login, trusted):
+    server, transport = serve()
+    keys = {"right": f"node1 {server.host_key}", "wrong": f"node1 {new_key(tmp_path / 'other')}"}
+    server.ssh_config.write_text("Host node1\n HostKeyAlias node1\n" + server.ssh_config.read_text())
+    server.known_hosts.write_text(server.known_hosts.read_text() + here.format(**keys))
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/known_hosts").write_text(on_login.format(**keys))
+    if trusted:
+        assert (await transport.run([HELLO], "node1"))[0].ok
+    else:
+        assert await barrier(transport, "node1") == Barrier.HOST_KEY
