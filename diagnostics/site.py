@@ -82,6 +82,13 @@ class Site(Section, ABC):
             search_path=self.search_path(),
         )
 
+    async def check(self, system: System, transport: Transport) -> list[Check]:
+        """The cluster's set-up and, if that is sound, its actions."""
+        checks = await system.check()
+        if self.actions and all(check.passed or not check.required for check in checks):
+            checks += await self.check_actions(transport)
+        return checks
+
     async def check_actions(self, transport: Transport) -> list[Check]:
         """Whether the cluster would accept the enabled actions. Changes nothing."""
         return []

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 
 from bot.clusters import Cluster
 from bot.ledger.durability import check_durability
+from bot.people.privacy import channel_viewer
 from bot.services import ledger_of
 from bot.settings import Settings, secret
 from diagnostics.errors import Refusal
@@ -18,11 +19,15 @@ async def check_site(settings: Settings, sites: Mapping[str, Site]) -> dict[str,
     parts = {f"Cluster {name}": _cluster(name, site, settings) for name, site in sites.items()}
     if settings.signatures:
         parts["Signatures"] = _signatures(settings)
-    wants_slack = secret("SLACK_BOT_TOKEN") or "slack" in settings.model_fields_set
+    wants_slack = _wants_slack(settings)
     parts["Slack"] = check_slack(settings) if wants_slack else _terminal_only()
     if wants_slack or secret("REDIS_URL") or "state_dir" in settings.model_fields_set:
         parts["Redis"] = _redis(settings)
     return dict(zip(parts, await asyncio.gather(*map(_collect, parts.values())), strict=True))
+
+
+def _wants_slack(settings: Settings) -> bool:
+    return bool(secret("SLACK_BOT_TOKEN")) or "slack" in settings.model_fields_set
 
 
 async def _collect(part: AsyncIterator[Check]) -> list[Check]:
@@ -38,18 +43,28 @@ async def _collect(part: AsyncIterator[Check]) -> list[Check]:
 async def _cluster(name: str, site: Site, settings: Settings) -> AsyncIterator[Check]:
     cluster = Cluster(name, site)
     try:
-        checks = await cluster.system.check()
+        checks = await site.check(cluster.system, cluster.transport)
         for check in checks:
             yield check
-        if site.actions and all(check.passed or not check.required for check in checks):
-            for check in await site.check_actions(cluster.transport):
-                yield check
+        reached = all(check.passed or not check.required for check in checks)
+        if reached and _wants_slack(settings) and (await channel_viewer(cluster)).hidden:
+            yield _people(settings)
         if site.actions and not settings.approvals.approvers:
             yield Check(
                 "Approvers", False, "actions are enabled, but nobody can approve; set approvers under [approvals]."
             )
     finally:
         await cluster.close()
+
+
+def _people(settings: Settings) -> Check:
+    if not settings.approvals.approvers and not settings.incidents.on_call:
+        text = "Only operators see what the cluster hides, and there is none; set on_call under [incidents]."
+        return Check("People", False, text, required=False)
+    if not settings.people.accounts and not settings.people.email_domain:
+        text = "Only operators can ask about jobs; set accounts or email_domain under [people] to let users ask."
+        return Check("People", False, text, required=False)
+    return Check("People", True, "each is shown what the cluster would show to their account")
 
 
 async def _signatures(settings: Settings) -> AsyncIterator[Check]:

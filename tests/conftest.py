@@ -42,6 +42,7 @@ def pytest_configure(config):
     for name in list(os.environ):
         if OUTSIDE_SETTINGS.fullmatch(name):
             del os.environ[name]
+    os.environ["DRAINBOT_CONFIG"] = os.devnull  # so that no test finds a real cluster in ~/.config/drainbot
 
 
 @pytest.hookimpl(wrapper=True)

@@ -97,8 +97,8 @@ class Settings(Section):
 
 
 def load_settings(path: Path | None = None) -> Settings:
-    """From `path`, or the file that DRAINBOT_CONFIG names, or no file."""
-    path = path or (Path(named) if (named := os.environ.get(CONFIG_VARIABLE)) else None)
+    """From `path`, or the file that DRAINBOT_CONFIG names, or the user's own file if there is one."""
+    path = named_file(path) or _usual_file()
     table = read_toml(path) if path else {}
     origin = " or ".join(filter(None, [str(path or ""), "a DRAINBOT_ variable" if _override(table) else ""]))
     clusters = table.get("clusters", {})
@@ -106,6 +106,16 @@ def load_settings(path: Path | None = None) -> Settings:
         raise BadInput(f"In {origin}, each cluster needs a table of its own, such as [clusters.hpc1].")
     sites = {name: _site(name, site, origin) for name, site in clusters.items()}
     return _validate(Settings, {**table, "clusters": sites}, (), origin)
+
+
+def named_file(path: Path | None) -> Path | None:
+    return path or (Path(named) if (named := os.environ.get(CONFIG_VARIABLE)) else None)
+
+
+def _usual_file() -> Path | None:
+    """By os.path, which raises nothing where a service has no home folder, or may not look in it."""
+    folders = filter(None, (os.environ.get("XDG_CONFIG_HOME"), os.path.expanduser("~/.config")))  # noqa: PTH111
+    return next(filter(os.path.lexists, (Path(folder, "drainbot/drainbot.toml") for folder in folders)), None)
 
 
 def secret(name: str) -> SecretStr | None:

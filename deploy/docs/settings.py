@@ -15,7 +15,8 @@ _HEAD = """# Settings
 
 This page is generated from the settings models by `./dev docs`. [Set-up](setup.md) builds a file step by step.
 
-Settings are one TOML file, named by `--config FILE` or else by `DRAINBOT_CONFIG`. None is needed to ask a question in a
+Settings are one TOML file. drainbot reads the one named by `--config FILE`, or else by `DRAINBOT_CONFIG`, or else
+`drainbot/drainbot.toml` in `XDG_CONFIG_HOME` or `~/.config`. None is needed to ask a question in a
 terminal. An unknown key is an error. Where a list is expected, a single string will do. The bot reads the file once, at
 its start.
 
@@ -28,6 +29,7 @@ the parts. A list is written `a,b`, and a dash or dot in a cluster's name as `_`
     DRAINBOT_SLACK__MODE=http
     DRAINBOT_APPROVALS__APPROVERS=U0123KIM,S0123ONCALL
     DRAINBOT_CLUSTERS__HPC1__WATCH_SECONDS=30
+    DRAINBOT_PEOPLE__ACCOUNTS__U0123ABC=alice
 
 ## Secrets
 

@@ -9,6 +9,7 @@ from diagnostics.findings import Check
 from diagnostics.site import Site
 from diagnostics.slurm.actions import ACTIONS
 from diagnostics.slurm.client.privacy import read_private_data, read_rights
+from diagnostics.slurm.setup_check import with_one_level
 from diagnostics.slurm.system import Slurm
 from diagnostics.system import System
 from diagnostics.transport.commands import Transport
@@ -25,6 +26,9 @@ class SlurmSite(Site):
 
     def system(self, transport: Transport) -> System:
         return Slurm(transport)
+
+    async def check(self, system: System, transport: Transport) -> list[Check]:
+        return await with_one_level(transport, await super().check(system, transport))
 
     async def check_actions(self, transport: Transport) -> list[Check]:
         checks = (self.offered_actions[name].check for name in self.actions)

@@ -13,7 +13,7 @@ from bot.clusters import Cluster, open_transport, site_named, sites
 from bot.questions.answering import answer
 from bot.questions.table import Question
 from bot.services import has_ledger, ledger_of
-from bot.settings import Settings, load_settings
+from bot.settings import Settings, load_settings, named_file
 from diagnostics.errors import BadInput, Refusal
 from diagnostics.findings import Report, Unread
 from diagnostics.registry import KINDS
@@ -62,7 +62,7 @@ class Reach:
         return asyncio.run(self._ask(question))
 
     def site(self, settings: Settings) -> tuple[str, Site]:
-        if self.ssh and not self.cluster and len(sites(settings)) > 1:
+        if self.ssh and not self.cluster and not self._is_the_configured_one(settings, self.ssh):
             settings = Settings()  # --ssh names a cluster of its own
         name, site = site_named(settings, self.cluster)
         if self.ssh:
@@ -70,6 +70,12 @@ class Reach:
         if self.ssh_config:
             site = site.model_copy(update={"ssh_config": self.ssh_config})
         return self.ssh.rpartition("@")[2] if self.ssh and not settings.clusters else name, site
+
+    def _is_the_configured_one(self, settings: Settings, ssh: str) -> bool:
+        """Settings that nobody asked for must not lend their name, and their pins, to another cluster."""
+        site, *others = sites(settings).values()
+        hosts = {login.rpartition("@")[2] for login in site.ssh}
+        return not others and (bool(named_file(self.config)) or ssh.rpartition("@")[2] in hosts)
 
     async def _ask(self, question: Callable[[Cluster], Awaitable[Answer]]) -> tuple[str, Answer]:
         name, site, transport = self._open(load_settings(self.config))

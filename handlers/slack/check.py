@@ -19,8 +19,9 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
         yield Check("Scopes", not missing, text, "drainbot manifest")
         if channel := settings.slack.incident_channel:
             yield await _channel(workspace, channel)
-        for group in filter(is_group, settings.approvals.approvers):
-            yield await _group(workspace, group)
+        for name, people in (("Approvers", settings.approvals.approvers), ("Askers", settings.slack.askers)):
+            for group in filter(is_group, people):
+                yield await _group(workspace, name, group)
         secret = inbound_secret(settings)
         if settings.slack.mode == "socket":
             await workspace.socket_address(secret)
@@ -41,9 +42,9 @@ async def _channel(workspace: Workspace, channel: str) -> Check:
     return Check("Incident channel", bool(about.get("is_member")), text, "/invite @drainbot")
 
 
-async def _group(workspace: Workspace, group: str) -> Check:
+async def _group(workspace: Workspace, name: str, group: str) -> Check:
     try:
         members = await workspace.members(group)
     except SlackFailed as failure:
-        return Check("Approvers", False, f"the user group {group} cannot be read ({failure.error}); check its id.")
-    return Check("Approvers", bool(members), f"{len(members)} in the user group {group}")
+        return Check(name, False, f"the user group {group} cannot be read ({failure.error}); check its id.")
+    return Check(name, bool(members), f"{len(members)} in the user group {group}")

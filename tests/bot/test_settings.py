@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from bot.clusters import Cluster, Clusters, site_named
 from bot.settings import load_settings, secret
 from diagnostics.errors import BadInput
+from handlers.cli.reach import Reach
 
 EXAMPLE = """
 state_dir = "/var/lib/drainbot"
@@ -71,6 +73,9 @@ def test_variables_override_the_file(load, monkeypatch):
         ("[slack]\npublic_url = 'bot.example.org'", "like https://"),
         ("[clusters.a]\nchannels = '#gpu'", '"#gpu" in channels is not the id'),
         ("[clusters.a]\nurl = 'http://m1'", 'clusters.a.url is a setting only where kind = "marathon"'),
+        ("[people]\naccounts = { alice = 'U0123ABC' }", '"alice" is not the id of a Slack user; write U0123ABC ='),
+        ("[people]\naccounts = { U0123ABC = 'Alice Smith' }", "is not a login name"),
+        ("[people]\nemail_domain = 'alice@example.org'", "not a domain"),
         ("state_dir = ''", "state_dir is wrong: it is empty"),
         ("state_dir = '~no-such-user/state'", "no home folder"),
         pytest.param("a = " + "[" * 5000, "not valid TOML", id="endless nesting"),
@@ -84,9 +89,41 @@ def test_a_mistake_is_named_with_its_place(load, text, complaint):
         load(text)
 
 
+def test_the_file_where_the_manual_puts_it_is_read_unless_another_is_named(tmp_path, monkeypatch, load):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "elsewhere"))
+    monkeypatch.delenv("DRAINBOT_CONFIG")
+    assert not load_settings().clusters
+    (tmp_path / ".config/drainbot").mkdir(parents=True)
+    (tmp_path / ".config/drainbot/drainbot.toml").write_text("[clusters.mine]")
+    assert list(load_settings().clusters) == ["mine"]
+    assert list(load("[clusters.named]").clusters) == ["named"]
+    monkeypatch.setenv("DRAINBOT_CONFIG", str(tmp_path / "drainbot.toml"))
+    assert list(load_settings().clusters) == ["named"]
+
+
+def test_a_file_with_every_setting_of_the_first_release_keeps_its_meaning():
+    path = Path(__file__).with_name("first-release-settings.toml")
+    loaded = load_settings(path).model_dump(mode="json", exclude_unset=True, serialize_as_any=True)
+    assert loaded == tomllib.loads(path.read_text())
+
+
+def test_settings_that_were_not_asked_for_do_not_name_another_cluster(load, tmp_path, monkeypatch):
+    monkeypatch.delenv("DRAINBOT_CONFIG")
+    settings = load("[clusters.hpc1]\nssh = 'oncall@login1'")
+    reaches = [Reach(ssh="kim@login1"), Reach(ssh="elsewhere"), Reach(tmp_path / "drainbot.toml", ssh="login2")]
+    assert [reach.site(settings)[0] for reach in reaches] == ["hpc1", "elsewhere", "hpc1"]
+
+
+def test_an_account_may_come_from_a_variable(load, monkeypatch):
+    monkeypatch.setenv("DRAINBOT_PEOPLE__ACCOUNTS__U0BOB", "Bob")
+    people = load("[people]\naccounts = { U0ALICE = 'alice' }\nemail_domain = '@Example.org'").people
+    assert (people.accounts, people.email_domain) == ({"U0ALICE": "alice", "U0BOB": "Bob"}, "example.org")
+
+
 def test_a_misspelt_variable_is_named(monkeypatch):
     monkeypatch.setenv("DRAINBOT_SLACK__MOED", "http")
-    with pytest.raises(BadInput, match=r"In a DRAINBOT_ variable, slack.moed .* did you mean mode"):
+    with pytest.raises(BadInput, match=r"a DRAINBOT_ variable, slack.moed .* did you mean mode"):
         load_settings()
 
 
