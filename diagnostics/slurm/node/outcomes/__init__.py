@@ -1,0 +1,1 @@
+"""Finds unfit nodes from how jobs fared on them, without logging in to any."""
