@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby, product
 
 from diagnostics.errors import BadInput
@@ -35,8 +36,13 @@ def expand(hostlist: str, most: int = MOST_NAMES) -> list[str]:
 
 def fold(names: Iterable[str]) -> str:
     """The names as a sorted hostlist that every Slurm reads: only a final number goes into brackets."""
+    return _fold(frozenset(names))
+
+
+@lru_cache(maxsize=8)  # one finding folds the same thousands of names several times
+def _fold(names: frozenset[str]) -> str:
     items = []
-    for (prefix, _), group in groupby(sorted(map(_split, set(names))), lambda name: (name[0], bool(name[2]))):
+    for (prefix, _), group in groupby(sorted(map(_split, names)), lambda name: (name[0], bool(name[2]))):
         numbers = [digits for _, _, digits in group]
         items.append(f"{prefix}[{_ranges(numbers)}]" if prefix and len(numbers) > 1 else prefix + ",".join(numbers))
     return ",".join(items)

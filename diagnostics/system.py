@@ -104,6 +104,10 @@ class System(ABC):
         """The nodes that are in service and unfit, among all of them or those in a partition or a hostlist."""
         raise BadInput("Only Slurm nodes can be checked while in service; why-node diagnoses an agent that is out.")
 
+    async def black_holes(self) -> Report:
+        """Nodes in service that fail every job. Cheap enough for every poll."""
+        return Report()
+
     async def early_warnings(self, sweep: int) -> Report:
         """Trouble that has taken no node out yet. Successive values of `sweep` cover the cluster a part at a time."""
         return Report()

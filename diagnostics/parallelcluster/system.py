@@ -13,7 +13,7 @@ from diagnostics.parallelcluster import reports
 from diagnostics.parallelcluster.head import Head, read_head, read_version
 from diagnostics.parallelcluster.troubles import fleet_troubles
 from diagnostics.parallelcluster.version import Version
-from diagnostics.slurm.client.census import read_census
+from diagnostics.slurm.client.census import Census
 from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.drain_report import drain_report
 from diagnostics.slurm.system import Slurm
@@ -51,12 +51,6 @@ class SlurmOrParallelCluster(Slurm):
         troubles = fleet_troubles(head)
         fleet = [trouble.finding(head) for trouble in troubles if trouble.cause not in told]
         return replace(report, findings=(*fleet, *report.findings), headline=reports.led_by(troubles, report.headline))
-
-    async def drain_report(self, scope: str) -> Report:
-        census, head = await asyncio.gather(read_census(self.transport, scope), self._head())
-        if not head:
-            return await compute(drain_report, census)
-        return await compute(reports.drain_report, census, await self._reserved(head, scope), head)
 
     async def why_node(
         self, nodes: str, remembered: Sequence[PastReason] = (), progress: Progress | None = None
@@ -98,6 +92,13 @@ class SlurmOrParallelCluster(Slurm):
     async def check(self) -> list[Check]:
         checks, head = await asyncio.gather(super().check(), self._head())
         return [*checks, *_checks(head, await self._warn_of_reservations(head))] if head else checks
+
+    async def _nodes_out(self, scope: str) -> tuple[Census, Report]:
+        census, head = await asyncio.gather(self._census_or_last(scope), self._head())
+        if not head:
+            return census, await compute(drain_report, census)
+        reserved = [] if census.stale else await self._reserved(head, scope)
+        return census, await compute(reports.drain_report, census, reserved, head)
 
     async def _recognise(self) -> Version | None:
         if not self._recognised:

@@ -1,21 +1,30 @@
 """A Slurm cluster behind the common questions."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
+from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check, Report
-from diagnostics.slurm.client.census import listed_nodes, read_census
+from diagnostics.slurm.client.census import Census, listed_nodes, read_census
+from diagnostics.slurm.client.controller import CircuitBreaker
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, seconds
-from diagnostics.slurm.drain_report import drain_report, nodes_out
+from diagnostics.slurm.drain_report import as_last_read, drain_report, nodes_out
+from diagnostics.slurm.draining import with_occupants
+from diagnostics.slurm.node.outcomes.history import JobOutcomes
 from diagnostics.slurm.setup_check import check_slurm
 from diagnostics.system import PastReason, Progress, Survey, System
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 
+OLDEST_READ = timedelta(hours=1)
+
 
 class Slurm(System):
     def __init__(self, transport: Transport) -> None:
-        self.transport = transport
+        self.transport: Transport = CircuitBreaker(transport)
+        self.outcomes = JobOutcomes(self.transport)
+        self._last_census: Census | None = None
         self._slurmd_timeout: int | None = None
 
     async def why_pending(self, subject: str) -> Report:
@@ -24,7 +33,10 @@ class Slurm(System):
         return await why_pending(self.transport, subject)
 
     async def drain_report(self, scope: str) -> Report:
-        return await compute(drain_report, await read_census(self.transport, scope))
+        census, report = await self._nodes_out(scope)
+        if census.stale:
+            return as_last_read(report, census.stale)
+        return await with_occupants(self.transport, report, census.out, census.maintenance)
 
     async def why_node(
         self, nodes: str, remembered: Sequence[PastReason] = (), progress: Progress | None = None
@@ -34,7 +46,7 @@ class Slurm(System):
         return await why_node(self.transport, nodes, remembered, progress)
 
     async def survey(self) -> Survey:
-        census = await read_census(self.transport)
+        census = self._last_census = await read_census(self.transport)
         return Survey(
             total=census.total,
             out=await compute(tuple, nodes_out(census)),
@@ -62,6 +74,27 @@ class Slurm(System):
         from diagnostics.slurm.node.early import early_warnings
 
         return await early_warnings(self.transport, sweep)
+
+    async def black_holes(self) -> Report:
+        report = await self.outcomes.black_holes()
+        out = {node.name for node in (await read_census(self.transport)).out} if report.findings else set()
+        return replace(report, findings=tuple(each for each in report.findings if out.isdisjoint(each.subjects)))
+
+    async def _nodes_out(self, scope: str) -> tuple[Census, Report]:
+        census = await self._census_or_last(scope)
+        return census, await compute(drain_report, census)
+
+    async def _census_or_last(self, scope: str) -> Census:
+        """For people to read. Neither the watcher nor an action is ever given an earlier read."""
+        if scope:
+            return await read_census(self.transport, scope)
+        try:
+            self._last_census = await read_census(self.transport)
+        except CannotAnswer as error:
+            if not self._last_census or datetime.now(UTC) - self._last_census.read_at > OLDEST_READ:
+                raise
+            return replace(self._last_census, stale=str(error))
+        return self._last_census
 
     async def _quiet_seconds(self) -> int:
         """A full SlurmdTimeout: on 26.05 a node with a MUNGE fault looks healthy for a third of it at a time."""

@@ -27,6 +27,7 @@ command -v sinfo >/dev/null || for d in {SEARCH_GLOBS}; do
 unset POSIXLY_CORRECT SLURM_CLUSTERS SLURM_JSON SLURM_YAML \
   $(env | sed -nE 's/^((SQUEUE|SINFO|SCONTROL|SACCT|SACCTMGR|SPRIO|SSHARE)_[A-Z0-9_]*)=.*/\1/p')
 export PATH mark LC_ALL=C TZ=UTC0 SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 SYSTEMD_COLORS=0
+export SQUEUE_LOCAL=1 SINFO_LOCAL=1 SCONTROL_LOCAL=1 SPRIO_LOCAL=1 SACCT_LOCAL=1 # --local, for a federation
 call() {{
   _seconds=$1 _max_bytes=$2 _script=$3; shift 3
   frame=$(exec </dev/null 2>/dev/null; ({{

@@ -11,7 +11,19 @@ from diagnostics import hostlist
 from diagnostics.slurm.client.table import rows
 from diagnostics.transport.commands import Call, Command, Output
 
-_FIELDS = ("JobID", "User", "State", "ExitCode", "Submit", "Start", "End", "NodeList", "JobName", "SubmitLine")
+_FIELDS = (
+    "JobIDRaw",
+    "JobID",
+    "User",
+    "State",
+    "ExitCode",
+    "Submit",
+    "Start",
+    "End",
+    "NodeList",
+    "JobName",
+    "SubmitLine",
+)
 _SACCT = f'sacct --allusers --allocations --duplicates -np --delimiter="$mark" --format={",".join(_FIELDS)}'
 _TIME = "now|now-[0-9]{1,3}hours|[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"
 # Asked for final states alone, slurmdbd picks jobs by its index of end times, and so reads no others.
@@ -27,6 +39,7 @@ STARTED_JOBS = Command("slurm.started-jobs", f"{_SACCT} --state=R", label="sacct
 
 # Where a job was sent and what its files are called do not make it other work.
 _PLACEMENT = re.compile(r" (?:-[wxoeJ] ?|--(?:nodelist|exclude|output|error|job-name)[= ])\S+")
+_SETTLE_SECONDS = 30
 _NUMBER = re.compile(r"\d+")
 
 
@@ -34,6 +47,7 @@ _NUMBER = re.compile(r"\d+")
 class Outcome:
     """One run of a job. Its times are Unix seconds, as a day can hold tens of thousands."""
 
+    number: int  # the record's own id, which a requeue keeps
     job: int  # for a task, its array's id
     task: int | None = None
     user: str
@@ -44,10 +58,6 @@ class Outcome:
     start: int
     end: int  # while it runs, the time of the read
     nodes: tuple[str, ...]
-
-    @property
-    def id(self) -> str:
-        return str(self.job) if self.task is None else f"{self.job}_{self.task}"
 
 
 def ended_between(start: int, end: int | None = None) -> Call:
@@ -63,14 +73,20 @@ def parse_outcomes(output: Output) -> list[Outcome]:
     return [
         _outcome(row, now)
         for row in rows(output, _FIELDS)
-        if row["Start"].isdecimal() and not row["NodeList"].startswith("None")
+        if row["Start"].isdecimal() and not row["NodeList"].startswith("None") and _is_settled(row, now)
     ]
+
+
+def _is_settled(row: dict[str, str], now: int) -> bool:
+    """On 22.05 a short job's end is stored first, and its array id and command line follow some seconds later."""
+    return bool(row["SubmitLine"]) or now - int(row["Start"]) > _SETTLE_SECONDS
 
 
 def _outcome(row: dict[str, str], now: int) -> Outcome:
     job, *part = map(int, _NUMBER.findall(row["JobID"]))
     work = (row["User"], _NUMBER.sub("", row["JobName"]), _PLACEMENT.sub("", row["SubmitLine"]))
     return Outcome(
+        number=int(row["JobIDRaw"]),
         job=job,
         task=part[0] if part else None,
         user=intern(row["User"]),

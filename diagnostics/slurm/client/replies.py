@@ -5,6 +5,8 @@ import re
 from diagnostics.errors import CannotAnswer
 from diagnostics.transport.commands import Output
 
+_DOWN = r"Unable to contact slurm controller|controller in standby mode"
+_SLOW = r"Socket timed out|^no answer in"
 _FAILURES = {
     r"(sinfo|squeue|scontrol|sacct|sacctmgr|sprio): (command )?not found": (
         "Slurm's commands were not found; name a login host (--ssh, or ssh in the settings), or set slurm_bin."
@@ -16,12 +18,8 @@ _FAILURES = {
         'Slurm did not accept the login host\'s credentials ("{said}"); check munged and the clock there and on the '
         "controller."
     ),
-    r"Unable to contact slurm controller|controller in standby mode": (
-        "slurmctld is not answering; run systemctl status slurmctld on the controller."
-    ),
-    r"Socket timed out|^no answer in": (
-        "slurmctld did not answer in time; try again, and check its load with sdiag or its log."
-    ),
+    _DOWN: "slurmctld is not answering; run systemctl status slurmctld on the controller.",
+    _SLOW: "slurmctld is not answering in time; try again, and check its load with sdiag or its log.",
     r"Access/permission denied": (
         "Slurm hides this from drainbot's account (PrivateData); give the account AdminLevel=Operator."
     ),
@@ -36,3 +34,7 @@ def require(output: Output) -> Output:
         if match := re.search(pattern, output.stderr):
             raise CannotAnswer(sentence.format(said=match[0]))
     raise CannotAnswer(f"{output.source} failed ({output.why}); try again, or run drainbot check.")
+
+
+def controller_is_silent(output: Output) -> bool:
+    return not output.ok and bool(re.search(f"{_DOWN}|{_SLOW}", output.stderr))

@@ -3,7 +3,7 @@ import asyncio
 from diagnostics.parallelcluster.system import SlurmOrParallelCluster
 from tests.diagnostics.parallelcluster.head_node import Canned, status
 
-HEALTHY = {"slurm.unwell-nodes": "Total=4\n"}
+HEALTHY = {"slurm.reservations": "", "slurm.unwell-nodes": "Total=4\n"}
 
 
 async def test_a_plain_cluster_is_asked_once_and_beside_the_question():
@@ -21,7 +21,7 @@ async def test_a_plain_cluster_is_asked_once_and_beside_the_question():
     for _ in range(3):
         await system.drain_report("")
 
-    assert sorted(transport.asked) == ["pcluster.version", *["slurm.unwell-nodes"] * 3]
+    assert sorted(transport.asked) == ["pcluster.version", *["slurm.reservations"] * 3, *["slurm.unwell-nodes"] * 3]
 
 
 async def test_a_failed_recognition_spoils_no_answer_and_is_tried_again():

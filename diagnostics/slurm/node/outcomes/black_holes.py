@@ -124,7 +124,7 @@ def _passing_elsewhere(
 
 
 def _same_inputs(passed: Outcome, failed: Sequence[Outcome]) -> bool:
-    """An array whose inputs run out fails from some task on, so only a task between two failed ones vouches for them."""
+    """An array whose inputs run out fails from some task on, so only a task between failed ones is a witness."""
     if passed.task is None or failed[-1].exit_code == OUTPUT_FILE_FAILED:
         return True
     return any(job.task is not None and job.task <= passed.task for job in failed) and any(

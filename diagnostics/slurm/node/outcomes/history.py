@@ -30,7 +30,7 @@ class JobOutcomes:
         self._transport = transport
         self._lock = asyncio.Lock()
         self._now = 0  # the time of the last read
-        self._jobs: dict[tuple[int, int | None, int], Outcome] = {}
+        self._jobs: dict[tuple[int, int], Outcome] = {}
         self._days: dict[int, Tally] = {}
         self._events: dict[tuple[str, datetime], PastReason] = {}
         self._events_read: datetime | None = None
@@ -130,7 +130,7 @@ class JobOutcomes:
         return await compute(parse_outcomes, output)
 
     def _keep(self, jobs: Iterable[Outcome]) -> None:
-        self._jobs |= {(job.job, job.task, job.start): job for job in jobs if job.end // DAY not in self._days}
+        self._jobs |= {(job.number, job.start): job for job in jobs if job.end // DAY not in self._days}
 
     def _returned(self) -> dict[str, int]:
         ended = sorted((event.end, event.node) for event in self._events.values() if event.end)

@@ -62,7 +62,8 @@ def tally(jobs: Iterable[Outcome]) -> Tally:
         elif job.state in ("COMPLETED", "FAILED") and len(job.nodes) == 1:
             of_work[job.work].append(job)
     for work in of_work.values():
-        passed, failed, burst = [], [], set()
+        passed, failed = [], []
+        burst: set[str] = set()
         for job in work:
             if job.state == "COMPLETED":
                 passed.append(job.nodes[0])

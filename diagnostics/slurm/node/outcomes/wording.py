@@ -57,6 +57,7 @@ def lemon(found: Lemon, days: int) -> Finding:
         {"facts": " ".join(facts), "outages": len(found.outages), "days": days},
         confidence=Confidence.LIKELY if found.fails_work else Confidence.POSSIBLE,
         evidence=tuple(Evidence(f"Out at {moment(out.start)}", clip(out.reason, 200)) for out in found.outages[-5:]),
+        drain_reason="keeps failing; to be tested",
         actions=("drain",),
         diagnose=(found.node,),
     )
@@ -68,7 +69,9 @@ def _black_hole(streak: Streak) -> Finding:
     if streak.elsewhere:
         others = hostlist.brief(node for job in streak.elsewhere for node in job.nodes)
         facts.append(f"The same work runs well on {others}.")
-    facts.append(f"{count(streak.passes, 'other job')} passed there." if streak.passes else "None has passed there since.")
+    facts.append(
+        f"{count(streak.passes, 'other job')} passed there." if streak.passes else "None has passed there since."
+    )
     if 2 * sum(job.exit_code == OUTPUT_FILE_FAILED for job in streak.failures) > len(streak.failures):
         facts.append("Slurm could not open their output files, so look for a lost mount.")
     return cause("node.black-hole").finding(
@@ -81,6 +84,7 @@ def _black_hole(streak: Streak) -> Finding:
         },
         confidence=Confidence.CONFIRMED if streak.elsewhere and streak.several_users else Confidence.LIKELY,
         evidence=(_exit_codes(streak.failures),),
+        drain_reason=f"failed {_jobs_of_users(streak.failures)} within seconds",
         actions=("drain",),
         diagnose=(streak.node,),
     )

@@ -1,0 +1,56 @@
+"""Stops asking a slurmctld that does not answer, so that nobody waits out its timeouts and no requests pile up."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from diagnostics.errors import CannotAnswer
+from diagnostics.slurm.client.replies import controller_is_silent
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG
+from diagnostics.transport.commands import Call, Command, Output, Transport, source_of
+
+TRIAL_SECONDS = 1.5  # how long a question waits to see whether the controller is back
+
+
+class CircuitBreaker:
+    """After one call finds the controller silent, the next ones fail in the same way at once.
+
+    Meanwhile one trial call at a time is kept waiting on it, and the first answer lets calls through again.
+    """
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._failure: Output | None = None
+        self._trial: asyncio.Task[None] | None = None
+
+    async def run(self, calls: Sequence[Call], host: str | None = None) -> list[Output]:
+        asking = [call for call in calls if host is None and _asks_controller(call.command)]
+        if asking and self._failure:
+            if not self._trial or self._trial.done():
+                self._trial = asyncio.create_task(self._try())
+            await asyncio.wait([self._trial], timeout=TRIAL_SECONDS)
+        failure = self._failure
+        outputs = {call: replace(failure, source=source_of(call, None)) for call in asking} if failure else {}
+        if rest := [call for call in calls if call not in outputs]:
+            outputs |= zip(rest, await self._transport.run(rest, host), strict=True)
+        if not failure and (silent := [outputs[call] for call in asking if controller_is_silent(outputs[call])]):
+            self._failure = silent[0]
+        return [outputs[call] for call in calls]
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _try(self) -> None:
+        output = None
+        with suppress(CannotAnswer):  # the login host's own trouble, which the next call will report
+            [output] = await self._transport.run([RUNNING_CONFIG()])
+        self._failure = output if output and controller_is_silent(output) else None
+
+
+@cache
+def _asks_controller(command: Command) -> bool:
+    """Whether it is of no use without slurmctld. A ping is how a diagnosis asks which controller is down."""
+    return bool(re.match(r"[{ ]*(scontrol (?!ping)|squeue |sinfo |sprio |sshare )", command.script))

@@ -1,0 +1,64 @@
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+
+from diagnostics.errors import CannotAnswer
+from diagnostics.slurm.client import controller
+from diagnostics.slurm.client.census import NODE_NAMES
+from diagnostics.slurm.client.controller import CircuitBreaker
+from diagnostics.slurm.client.outcomes import STARTED_JOBS
+from diagnostics.slurm.system import Slurm
+from diagnostics.transport.commands import Output
+
+DRAINED = "NodeName=n1,n2\n   State=IDLE+DRAIN\n   CPUTot=2\n   Reason=Kill task failed [root@1700000000]\n\nTotal=4"
+
+
+class Controller:
+    """Frozen, it times out once, and leaves later calls waiting."""
+
+    def __init__(self):
+        self.asked, self.times_out, self.awake = [], False, asyncio.Event()
+        self.awake.set()
+
+    async def run(self, calls, host=None):
+        self.asked += [call.command.id for call in calls]
+        now = datetime.now(UTC)
+        if self.times_out:
+            self.times_out = False
+            self.awake.clear()
+            return [Output(source="", at=now, status=1, stderr="Socket timed out on send/recv") for _ in calls]
+        if calls != [STARTED_JOBS()]:
+            await self.awake.wait()
+        return [Output(source="", at=now, status=0, stdout=DRAINED) for _ in calls]
+
+
+@pytest.fixture(autouse=True)
+def _short_trial(monkeypatch):
+    monkeypatch.setattr(controller, "TRIAL_SECONDS", 0.01)
+
+
+async def test_a_silent_controller_gets_one_call_at_a_time_until_it_answers():
+    frozen = Controller()
+    breaker, frozen.times_out = CircuitBreaker(frozen), True
+    await breaker.run([NODE_NAMES()])
+    replies = await asyncio.gather(*(breaker.run([NODE_NAMES()]) for _ in range(50)))
+    assert {output.why for [output] in replies} == {"Socket timed out on send/recv"}
+    assert frozen.asked == ["slurm.node-names", "slurm.running-config"]
+    assert [output.ok for output in await breaker.run([NODE_NAMES(), STARTED_JOBS()])] == [False, True]
+    frozen.awake.set()
+    assert (await breaker.run([NODE_NAMES()]))[0].ok
+
+
+async def test_the_drain_report_gives_its_last_read_with_its_age_and_no_action():
+    frozen = Controller()
+    slurm = Slurm(frozen)
+    assert (await slurm.drain_report("")).findings[0].actions == ("resume",)
+    frozen.times_out = True
+    report = await slurm.drain_report("")
+    assert report.headline.startswith("slurmctld is not answering")
+    assert " s ago: 2 of 4 nodes out" in report.headline
+    assert [(finding.subjects, finding.actions) for finding in report.findings] == [(("n1", "n2"), ())]
+    with pytest.raises(CannotAnswer, match="not answering"):
+        await slurm.survey()
+    frozen.awake.set()
