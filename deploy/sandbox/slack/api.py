@@ -14,6 +14,7 @@ from deploy.sandbox.slack.tickets import Tickets
 from deploy.sandbox.slack.workspace import Workspace
 
 RESPONSE_URL = "response_url"  # stands where a method's name would, in calls and mishaps
+UPLOAD = "upload"  # likewise, for the bytes of a file
 POSTS_IN_A_BURST = 5  # Slack says only "short bursts"
 JSON_ARGUMENTS = {"blocks", "files", "metadata", "view"}
 FLAGS = {"force", "include_all_metadata", "inclusive", "is_private", "link_names"}
@@ -105,7 +106,9 @@ class Api:
 
     def _check_scope(self, scope: str, args: Json) -> None:
         channel = self._workspace.channels.get(args.get("channel", ""))
-        if args.get("is_private") or (channel and channel.is_private):
+        if channel and scope.startswith("channels:") and (channel.is_im or channel.is_mpim):
+            scope = scope.replace("channels", "im" if channel.is_im else "mpim")
+        elif args.get("is_private") or (channel and channel.is_private):
             scope = PRIVATE_SCOPES.get(scope, scope)
         if not self._workspace.manifest.grants(scope):
             raise Violation("missing_scope", scope)
@@ -135,16 +138,25 @@ class Api:
 
     async def _upload(self, request: web.Request) -> web.Response:
         self._check_file(request)
+        if self.mishaps[UPLOAD]:
+            self.mishaps[UPLOAD].popleft()
+            raise web.HTTPInternalServerError
         self._workspace.files[request.match_info["id"]].content = await request.read()
         return web.Response(text="OK")
 
     async def _download(self, request: web.Request) -> web.Response:
         self._check_file(request)
-        if _token(request) != self._workspace.bot_token or not self._workspace.manifest.grants("files:read"):
-            self._workspace.violations.append("file download: needs the bot token and files:read")
+        workspace = self._workspace
+        file = workspace.files[request.match_info["id"]]
+        if workspace.grid_files_url and str(request.url.origin()) != workspace.grid_files_url:
+            raise web.HTTPFound(workspace.grid_files_url + request.path)
+        has_token = _token(request) == workspace.bot_token and workspace.manifest.grants("files:read")
+        if not has_token:
+            workspace.violations.append("file download: needs the bot token and files:read")
+        if file.is_withheld or not has_token:
             # Slack does not refuse: it sends its sign-in page, which a careless app takes for the file.
             return web.Response(text="<!DOCTYPE html><title>Sign in</title>", content_type="text/html")
-        return web.Response(body=self._workspace.files[request.match_info["id"]].content, content_type="text/plain")
+        return web.Response(body=file.content, content_type="text/plain")
 
     def _check_file(self, request: web.Request) -> None:
         if self.is_down:

@@ -227,6 +227,12 @@ class View(Surface):
         return self
 
 
+class HomeView(Surface):
+    type: Literal["home"]
+    blocks: list[Block] = Field(max_length=100)
+    private_metadata: str = Field("", max_length=3000)
+
+
 AnySurface = TypeVar("AnySurface", bound=Surface)
 
 
@@ -242,6 +248,10 @@ def parse_view(view: object) -> View:
     if len(json.dumps(view)) > 250_000:
         raise Violation("view_too_large")
     return _parse(View, view, "invalid_arguments")
+
+
+def parse_home(view: object) -> HomeView:
+    return _parse(HomeView, view, "invalid_arguments")
 
 
 def to_json(model: Strict) -> Json:

@@ -8,6 +8,7 @@ import json
 import secrets
 import time
 import uuid
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlencode
@@ -17,7 +18,9 @@ from aiohttp import web
 
 from deploy.sandbox.slack.blockkit import Json
 from deploy.sandbox.slack.errors import NotAcknowledged
-from deploy.sandbox.slack.workspace import APP_ID, Workspace
+from deploy.sandbox.slack.events import direct_message_event
+from deploy.sandbox.slack.people import APP_ID
+from deploy.sandbox.slack.workspace import Message, Workspace
 
 Kind = Literal["slash_commands", "interactive", "events_api"]
 
@@ -63,7 +66,7 @@ class Delivery:
         self._workspace = workspace
         self._ack_seconds = ack_seconds
         self._turn = itertools.count()
-        self._retries: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[object]] = set()
 
     async def serve_socket(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(timeout=1)
@@ -104,17 +107,25 @@ class Delivery:
         """Unlike commands and clicks, an event that is not acknowledged comes again."""
         self.last_event = event
         if not await self._try_event(event, 0):
-            task = asyncio.create_task(self._retry(event, self._workspace.now()))
-            self._retries.add(task)
-            task.add_done_callback(self._retries.discard)
+            self._in_background(self._retry(event, self._workspace.now()))
+
+    def echo(self, message: Message) -> None:
+        """An app that hears direct messages also hears its own, and must not answer them."""
+        if self._workspace.manifest.is_given and self._workspace.manifest.hears("message.im"):
+            self._in_background(self._try_event(direct_message_event(message), 0))
+
+    def _in_background(self, work: Coroutine[None, None, object]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     async def drop_sockets(self) -> None:
         await asyncio.gather(*(socket.close() for socket in self.sockets))
 
     async def close(self) -> None:
-        for task in self._retries:
+        for task in self._background:
             task.cancel()
-        await asyncio.gather(*self._retries, self.drop_sockets(), return_exceptions=True)
+        await asyncio.gather(*self._background, self.drop_sockets(), return_exceptions=True)
 
     async def _retry(self, event: Json, failed_at: float) -> None:
         for retry, seconds in enumerate(RETRY_AFTER_SECONDS, 1):

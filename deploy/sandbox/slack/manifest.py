@@ -5,6 +5,8 @@ from typing import Self
 
 from deploy.sandbox.slack.blockkit import Json
 
+_EVENT_SCOPES = {"app_mention": "app_mentions:read", "message.im": "im:history"}
+
 
 @dataclass(frozen=True)
 class Command:
@@ -21,12 +23,15 @@ class Manifest:
     events: list[str] = field(default_factory=list)
     commands: dict[str, Command] = field(default_factory=dict)
     shortcuts: dict[str, str] = field(default_factory=dict)  # message shortcuts' names, by callback id
+    has_home_tab: bool = True
+    has_messages_tab: bool = True  # and people may write in it
 
     @classmethod
     def parse(cls, manifest: Json | None) -> Self:
         if manifest is None:
             return cls()
         features = manifest.get("features", {})
+        home = features.get("app_home", {})
         commands = [
             Command(c["command"], c.get("description", ""), c.get("usage_hint", ""), c.get("should_escape", False))
             for c in features.get("slash_commands", [])
@@ -37,11 +42,14 @@ class Manifest:
             events=manifest.get("settings", {}).get("event_subscriptions", {}).get("bot_events", []),
             commands={command.name: command for command in commands},
             shortcuts={s["callback_id"]: s["name"] for s in features.get("shortcuts", []) if s["type"] == "message"},
+            has_home_tab=home.get("home_tab_enabled", False),
+            has_messages_tab=home.get("messages_tab_enabled", False)
+            and not home.get("messages_tab_read_only_enabled", True),
         )
 
     def grants(self, scope: str) -> bool:
         return not self.is_given or scope in self.scopes
 
-    @property
-    def hears_mentions(self) -> bool:
-        return not self.is_given or ("app_mention" in self.events and "app_mentions:read" in self.scopes)
+    def hears(self, event: str) -> bool:
+        scope = _EVENT_SCOPES.get(event)
+        return not self.is_given or (event in self.events and (scope is None or scope in self.scopes))

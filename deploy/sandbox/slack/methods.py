@@ -9,20 +9,9 @@ from zoneinfo import ZoneInfo
 from deploy.sandbox.slack import blockkit as kit
 from deploy.sandbox.slack.blockkit import Json
 from deploy.sandbox.slack.errors import Refusal, Violation
+from deploy.sandbox.slack.people import BOT, BOT_ID, TEAM_ID, Channel, Person
 from deploy.sandbox.slack.tickets import Tickets
-from deploy.sandbox.slack.workspace import (
-    BOT,
-    BOT_ID,
-    TEAM_ID,
-    Channel,
-    Content,
-    File,
-    Message,
-    Modal,
-    Person,
-    Workspace,
-    new_id,
-)
+from deploy.sandbox.slack.workspace import Content, File, Home, Message, Modal, Workspace, new_id
 
 TIER_2, TIER_3, TIER_4, GENEROUS = 20, 50, 100, 300  # calls a minute
 
@@ -56,6 +45,8 @@ class Methods:
     @method("auth.test", GENEROUS)
     def auth_test(self, args: Json) -> Json:
         team = {"url": f"{self.workspace.url}/", "team": "Sandbox", "team_id": TEAM_ID}
+        if self.workspace.enterprise_id:
+            team["enterprise_id"] = self.workspace.enterprise_id
         return team | {"user": BOT.name, "user_id": BOT.id, "bot_id": BOT_ID, "is_enterprise_install": False}
 
     @method("apps.connections.open", TIER_3)
@@ -65,6 +56,8 @@ class Methods:
     @method("chat.postMessage", GENEROUS, "chat:write", needs="channel")
     def post_message(self, args: Json) -> Json:
         channel = self._destination(args["channel"])
+        if channel.read_only:
+            raise Refusal("restricted_action")
         message = self.workspace.post(channel, self.workspace.content_from(args), thread_ts=args.get("thread_ts"))
         message.broadcast = str(args.get("reply_broadcast")).lower() in ("1", "true")
         return {"channel": channel.id, "ts": message.ts, "message": message.to_json()}
@@ -116,6 +109,16 @@ class Methods:
         modal.show(view)
         return {"view": modal.to_json()}
 
+    @method("views.publish", TIER_4, needs="user_id view")
+    def publish_view(self, args: Json) -> Json:
+        view, person = kit.parse_home(args["view"]), self._person(args["user_id"])
+        if not self.workspace.manifest.has_home_tab:
+            raise Violation("not_enabled")
+        content, channel = Content("", view.blocks), self.workspace.direct_channel(person)
+        home = self.workspace.homes[person.id] = Home(self.workspace, new_id("V"), channel, BOT, content)
+        home.private_metadata = view.private_metadata
+        return {"view": {"id": home.ts}}
+
     @method("usergroups.users.list", TIER_2, "usergroups:read", needs="usergroup")
     def group_members(self, args: Json) -> Json:
         if args["usergroup"] not in self.workspace.groups:
@@ -126,14 +129,27 @@ class Methods:
     def user_info(self, args: Json) -> Json:
         person = self._person(args["user"])
         offset = datetime.now(ZoneInfo(person.tz)).utcoffset() or timedelta()
-        names = {"name": person.name, "real_name": person.name, "profile": {"display_name": person.name}}
+        email, profile = self.workspace.emails.get(person.id), {"display_name": person.name}
+        if email and self.workspace.manifest.grants("users:read.email"):
+            profile["email"] = email.address
+        names: Json = {"name": person.name, "real_name": person.name, "profile": profile}
+        if self.workspace.enterprise_id and not person.is_outsider:
+            names["enterprise_user"] = {"enterprise_id": self.workspace.enterprise_id, "teams": [person.team_id]}
         place = {"team_id": person.team_id, "tz": person.tz, "tz_offset": int(offset.total_seconds())}
         flags = {"deleted": False, "is_bot": person == BOT, "is_stranger": person.is_outsider}
+        flags["is_email_confirmed"] = bool(email and email.is_confirmed)
         return {"user": {"id": person.id, **names, **place, **flags}}
 
     @method("conversations.info", TIER_3, "channels:read", needs="channel")
     def channel_info(self, args: Json) -> Json:
         return _describe(self._channel(args["channel"]))
+
+    @method("conversations.members", TIER_4, "channels:read", needs="channel")
+    def channel_members(self, args: Json) -> Json:
+        members, start = sorted(self._channel(args["channel"]).members), int(args.get("cursor") or 0)
+        end = start + int(args.get("limit", 100))
+        cursor = str(end) if end < len(members) else ""
+        return {"members": members[start:end], "response_metadata": {"next_cursor": cursor}}
 
     @method("conversations.create", TIER_2, "channels:manage", needs="name")
     def create_channel(self, args: Json) -> Json:
@@ -246,14 +262,14 @@ class Methods:
     def _destination(self, id_: str) -> Channel:
         """Where a message may go: a joined channel, or the direct conversation that a user id stands for."""
         if person := self.workspace.people.get(id_):
-            direct = Channel(f"D{id_[1:]}", f"{BOT.name}-{person.name}", {BOT.id, id_}, is_private=True)
-            return self.workspace.channels.setdefault(direct.id, direct)
+            return self.workspace.direct_channel(person)
         return self._unarchived(id_) if "chat:write.public" in self.workspace.manifest.scopes else self._joined(id_)
 
 
 def _describe(channel: Channel) -> Json:
     about = {"id": channel.id, "name": channel.name, "topic": {"value": channel.topic}}
     state = {"is_private": channel.is_private, "is_archived": channel.is_archived}
+    state |= {"is_im": channel.is_im, "is_mpim": channel.is_mpim}
     sharing = {"is_ext_shared": channel.is_ext_shared, "is_shared": channel.is_ext_shared}
     return {"channel": {**about, **state, **sharing, "is_member": BOT.id in channel.members}}
 

@@ -13,8 +13,9 @@ from aiohttp import web
 from deploy.sandbox.slack.blockkit import Json
 from deploy.sandbox.slack.display import Row
 from deploy.sandbox.slack.errors import NotAcknowledged, NotPossible
+from deploy.sandbox.slack.people import BOT
 from deploy.sandbox.slack.user import User
-from deploy.sandbox.slack.workspace import BOT, Message, Modal, Workspace
+from deploy.sandbox.slack.workspace import Message, Modal, Workspace
 
 STATIC = Path(__file__).parent / "static"
 
@@ -67,13 +68,20 @@ class Page:
     async def _state(self, request: web.Request) -> web.Response:
         person, workspace = self._user(request).person, self._workspace
         zone, modal = ZoneInfo(person.tz), workspace.modals.get(person.id)
+        if not person.is_outsider:
+            workspace.direct_channel(person)
+        home = workspace.homes.get(person.id)
         channels = [channel for channel in workspace.channels.values() if person.id in channel.members]
         state = {
             "users": [{"name": name, "role": self._role(user)} for name, user in self._users.items()],
-            "channels": [{"id": channel.id, "name": channel.name, "topic": channel.topic} for channel in channels],
+            "channels": [
+                {"id": channel.id, "name": channel.name, "topic": channel.topic, "isDirect": channel.is_im}
+                for channel in channels
+            ],
             "commands": [asdict(command) for command in workspace.manifest.commands.values()],
             "shortcuts": {} if person.is_outsider else workspace.manifest.shortcuts,
             "messages": [_message(message, zone) for message in workspace.messages if message.is_visible_to(person)],
+            "home": {"ts": home.ts, "rows": [_row(row) for row in home.rows(zone)]} if home else None,
             "modal": _modal(modal, zone) if modal else None,
             "broken": sorted(self._broken),
         }
@@ -98,6 +106,8 @@ class Page:
             case "click":
                 message = self._find(body["ts"])
                 await user.click(message, message.button(body["label"], body["nth"]))
+            case "home":
+                await user.open_home()
             case "shortcut":
                 await user.shortcut(body["callback_id"], self._find(body["ts"]))
             case "submit" if modal:
@@ -138,7 +148,8 @@ class Page:
         return user
 
     def _find(self, ts: str) -> Message:
-        if not (message := next((each for each in self._workspace.messages if each.ts == ts), None)):
+        shown = [*self._workspace.messages, *self._workspace.homes.values()]
+        if not (message := next((each for each in shown if each.ts == ts), None)):
             raise NotPossible("That message is gone.")
         return message
 

@@ -12,10 +12,11 @@ from deploy.sandbox.slack.delivery import Delivery, SignedRequest
 from deploy.sandbox.slack.errors import NotPossible, Refusal
 from deploy.sandbox.slack.manifest import Manifest
 from deploy.sandbox.slack.page import Breakable, Page
+from deploy.sandbox.slack.people import BOT, OUTSIDER, SIBLING, STAFF, Channel
 from deploy.sandbox.slack.tickets import Tickets
 from deploy.sandbox.slack.user import User
 from deploy.sandbox.slack.waiting import DEADLINE_SECONDS, Found, wait_for
-from deploy.sandbox.slack.workspace import BOT, OUTSIDER, STAFF, Channel, Message, Workspace
+from deploy.sandbox.slack.workspace import Message, Workspace, new_id
 
 MAX_UPLOAD_BYTES = 64 * 2**20
 
@@ -25,20 +26,30 @@ class LocalSlack:
 
     With a `manifest`, the app has only the scopes, commands, shortcuts and events named there.
     With a `cluster`, the web page has a panel to break and mend its nodes.
+    With `grid`, the workspace is on Enterprise Grid, and `sibling` is a colleague from another of its workspaces.
     """
 
     def __init__(
-        self, *, manifest: Json | None = None, cluster: Breakable | None = None, port: int = 0, ack_seconds: float = 3
+        self,
+        *,
+        manifest: Json | None = None,
+        cluster: Breakable | None = None,
+        port: int = 0,
+        ack_seconds: float = 3,
+        grid: bool = False,
     ) -> None:
-        self.workspace = workspace = Workspace(Manifest.parse(manifest))
+        self.workspace = workspace = Workspace(Manifest.parse(manifest), grid)
         tickets = Tickets(workspace, trigger_seconds=ack_seconds)
         self._api = Api(workspace, tickets)
         self._delivery = Delivery(workspace, ack_seconds)
+        workspace.on_direct_post = self._delivery.echo
         self._port = port
         users = [User(person, workspace, tickets, self._delivery) for person in (*STAFF, OUTSIDER)]
         self.alice, self.bob, self.kim, self.lee, self.outsider = users
+        self.sibling = User(SIBLING, workspace, tickets, self._delivery)
         self.ops, self.general, self.partners = workspace.channels.values()
         self.oncall = workspace.groups["S0ONCALL"]
+        self.emails = workspace.emails  # by user id
         self.violations = workspace.violations
         self.calls = self._api.calls
 
@@ -51,6 +62,9 @@ class LocalSlack:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port).start()
         self.workspace.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        if self.workspace.enterprise_id:
+            await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+            self.workspace.grid_files_url = f"http://127.0.0.1:{self._runner.addresses[1][1]}"
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,6 +104,13 @@ class LocalSlack:
             raise NotPossible("Nothing has been sent over HTTP.")
         return self._delivery.last_request
 
+    def group_message(self, *users: User, with_app: bool = True) -> Channel:
+        """A new group direct message."""
+        members = {user.id for user in users} | ({BOT.id} if with_app else set())
+        name = f"mpdm-{'--'.join(user.name for user in users)}-1"
+        channel = Channel(new_id("C"), name, members, is_private=True, is_mpim=True)
+        return self.workspace.channels.setdefault(channel.id, channel)
+
     # Reading what the app said
 
     def messages(
@@ -101,6 +122,7 @@ class LocalSlack:
         top_level: bool = False,
         public: bool = False,
         only_for: User | None = None,
+        direct_to: User | None = None,
         button: str | None = None,
         file: str | None = None,
         after: Message | None = None,
@@ -115,6 +137,7 @@ class LocalSlack:
             and not (top_level and message.thread_ts)
             and not (public and message.only_for)
             and (only_for is None or message.only_for == only_for.person)
+            and (direct_to is None or (message.channel.is_im and direct_to.id in message.channel.members))
             and (after is None or message.ts > after.ts)
             and (file is None or any(file in each.name for each in message.files))
             and (button is None or button in message.buttons)
@@ -129,7 +152,7 @@ class LocalSlack:
     async def until(self, condition: Callable[[], Found | None], *, within: float = DEADLINE_SECONDS) -> Found:
         return await wait_for(self.workspace, "a condition", condition, within)
 
-    # Making trouble. `method` is a Web API method, or "response_url".
+    # Making trouble. `method` is a Web API method, "response_url" or "upload".
 
     def rate_limit(self, method: str, *, times: int = 1, retry_after: int = 1) -> None:
         self._api.mishaps[method].extend(RateLimited(retry_after) for _ in range(times))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from deploy.sandbox.slack.blockkit import Json
 from deploy.sandbox.slack.errors import Refusal, Violation
-from deploy.sandbox.slack.workspace import Channel, Message, Person, Workspace
+from deploy.sandbox.slack.people import Channel, Person
+from deploy.sandbox.slack.workspace import Message, Workspace
 
 RESPONSE_SECONDS = 30 * 60
 RESPONSE_USES = 5
@@ -24,7 +25,6 @@ class Responder:
     channel: Channel
     expires: float
     clicked: Message | None = None
-    last_posted: Message | None = None
     uses: int = 0
 
 
@@ -58,8 +58,8 @@ class Tickets:
 
     def respond(self, key: str, body: Json) -> None:
         responder = self._spend(key)
-        # Without a click, the only message within reach is one that came through this same URL.
-        original = responder.clicked or responder.last_posted
+        # A slash command's URL cannot replace or delete what it posted: Slack ignores the flags, and posts again.
+        original = responder.clicked
         replaces = body.get("replace_original", responder.clicked is not None)
         if original and body.get("delete_original"):
             if not original.deleted:
@@ -88,7 +88,7 @@ class Tickets:
         if responder.channel.is_archived:
             raise Refusal("is_archived")
         only_for = None if body.get("response_type") == "in_channel" else responder.person
-        responder.last_posted = self._workspace.post(
+        self._workspace.post(
             responder.channel,
             self._workspace.content_from(body),
             thread_ts=None if only_for else body.get("thread_ts"),  # a private one never reaches a thread

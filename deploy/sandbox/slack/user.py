@@ -10,21 +10,12 @@ from deploy.sandbox.slack.blockkit import Json
 from deploy.sandbox.slack.delivery import Delivery
 from deploy.sandbox.slack.display import Button
 from deploy.sandbox.slack.errors import NotAcknowledged, NotPossible, Violation
+from deploy.sandbox.slack.events import direct_message_event, home_opened_event, mention_event
 from deploy.sandbox.slack.manifest import Command
+from deploy.sandbox.slack.people import APP_ID, BOT, TEAM_ID, Channel, Person
 from deploy.sandbox.slack.tickets import Tickets
 from deploy.sandbox.slack.waiting import DEADLINE_SECONDS, wait_for
-from deploy.sandbox.slack.workspace import (
-    APP_ID,
-    BOT,
-    TEAM_ID,
-    Channel,
-    Content,
-    Message,
-    Modal,
-    Person,
-    Workspace,
-    new_id,
-)
+from deploy.sandbox.slack.workspace import Content, Home, Message, Modal, Workspace, new_id
 
 Files = Mapping[str, str | bytes]  # contents by name
 
@@ -52,11 +43,12 @@ class User:
             "command": name,
             "text": self._on_the_wire(typed) if should_escape else mrkdwn.escape(typed),
             "api_app_id": APP_ID,
-            "team_id": TEAM_ID,
+            "team_id": self.person.team_id,
             "team_domain": "sandbox",
+            **({"enterprise_id": self._workspace.enterprise_id} if self._workspace.enterprise_id else {}),
             "is_enterprise_install": "false",
             "channel_id": channel.id,
-            "channel_name": channel.name,
+            "channel_name": "directmessage" if channel.is_im else channel.name,
             "user_id": self.id,
             "user_name": self.name,
             "trigger_id": self._tickets.trigger_id(self.person),
@@ -70,16 +62,42 @@ class User:
     async def say(
         self, text: str, *, channel: Channel | None = None, thread: Message | None = None, files: Files | None = None
     ) -> Message:
-        """Post a message. The app hears of it only if it is mentioned, in a channel that it has joined."""
+        """Post a message. The app hears a direct message, and a mention in a channel that it has joined."""
         channel, wire_text = self._writable(thread.channel if thread else channel), self._on_the_wire(text)
+        manifest, with_app = self._workspace.manifest, BOT.id in channel.members
+        if channel.is_im and with_app and not manifest.has_messages_tab:
+            raise NotPossible("Sending messages to this app has been turned off.")
         block = kit.RichText(type="rich_text", block_id=new_id(""), elements=[*mrkdwn.paragraphs(wire_text)])
         content = Content(wire_text, [block] if text else [])
         message = self._workspace.post(channel, content, author=self.person, thread_ts=thread.ts if thread else None)
         for name, data in (files or {}).items():
             message.files.append(self._workspace.add_file(name, data.encode() if isinstance(data, str) else data))
-        if BOT.id in message.pings and BOT.id in channel.members and self._workspace.manifest.hears_mentions:
-            await self._delivery.send_event(_mention_event(message))
+        if with_app and channel.is_im and manifest.hears("message.im"):
+            await self._delivery.send_event(direct_message_event(message))
+        elif with_app and not channel.is_im and BOT.id in message.pings and manifest.hears("app_mention"):
+            await self._delivery.send_event(mention_event(message))
         return message
+
+    @property
+    def direct_channel(self) -> Channel:
+        return self._workspace.direct_channel(self.person)
+
+    async def direct(self, text: str, *, files: Files | None = None) -> Message:
+        """Send the app a direct message."""
+        return await self.say(text, channel=self.direct_channel, files=files)
+
+    async def open_home(self, tab: str = "home") -> None:
+        if self._workspace.manifest.hears("app_home_opened"):
+            await self._delivery.send_event(home_opened_event(self._workspace, self.person, tab))
+
+    async def home(self, containing: str = "", *, within: float = DEADLINE_SECONDS) -> Home:
+        """Wait for the Home tab to have this text in it."""
+
+        def look() -> Home | None:
+            home = self._workspace.homes.get(self.id)
+            return home if home and containing in home.text else None
+
+        return await wait_for(self._workspace, f"a Home tab for {self.name} containing {containing!r}", look, within)
 
     async def mention(
         self, text: str, *, channel: Channel | None = None, thread: Message | None = None, files: Files | None = None
@@ -107,6 +125,11 @@ class User:
         if isinstance(button, str):
             button = message.button(button)
         action = kit.to_json(button.element) | {"block_id": button.block_id, "action_ts": f"{time.time():.6f}"}
+        if isinstance(message, Home):  # such a click has no channel and no response_url
+            view = {"id": message.ts, "type": "home", "private_metadata": message.private_metadata}
+            container = {"type": "view", "view_id": message.ts}
+            await self._interact(type="block_actions", actions=[action], container=container, view=view)
+            return
         is_ephemeral = message.only_for is not None
         container = {"type": "message", "message_ts": message.ts, "channel_id": message.channel.id}
         # Slack does not keep ephemeral messages, so a click on one says nothing of its content or its thread.
@@ -159,11 +182,12 @@ class User:
             del self._workspace.modals[modal.person.id]
 
     async def _interact(self, **payload: object) -> Json:
+        enterprise_id = self._workspace.enterprise_id  # the app's, whoever it is that clicks
         common = {
             "api_app_id": APP_ID,
             "team": {"id": TEAM_ID, "domain": "sandbox"},
             "user": {"id": self.id, "username": self.name, "name": self.name, "team_id": self.person.team_id},
-            "enterprise": None,
+            "enterprise": {"id": enterprise_id} if enterprise_id else None,
             "is_enterprise_install": False,
             "trigger_id": self._tickets.trigger_id(self.person),
         }
@@ -198,18 +222,3 @@ def _field_error(block: kit.Input, text: str) -> str | None:
     if not block.element.min_length <= len(text) <= block.element.max_length:
         return f"Please enter {block.element.min_length} to {block.element.max_length} characters."
     return None
-
-
-def _mention_event(message: Message) -> Json:
-    team = message.author.team_id
-    where = {"channel": message.channel.id, "event_ts": message.ts, "user_team": team, "source_team": team}
-    return {
-        "type": "event_callback",
-        "event_id": new_id("Ev"),
-        "event_time": int(time.time()),
-        "team_id": TEAM_ID,
-        "api_app_id": APP_ID,
-        "authorizations": [{"team_id": TEAM_ID, "user_id": BOT.id, "is_bot": True, "is_enterprise_install": False}],
-        "is_ext_shared_channel": message.channel.is_ext_shared,
-        "event": message.to_json() | where | {"type": "app_mention"},
-    }

@@ -16,7 +16,7 @@ async def wait_for(workspace: Workspace, what: str, look: Callable[[], Found | N
     deadline = time.monotonic() + within
     while not (found := look()):
         if time.monotonic() > deadline:
-            present = [*workspace.messages[-20:], *workspace.modals.values()]
+            present = [*workspace.messages[-20:], *workspace.modals.values(), *workspace.homes.values()]
             lines = [*map(repr, present), *(f"violation: {each}" for each in workspace.violations)]
             raise AssertionError(
                 "\n  ".join([f"Waited {within:g} s for {what}. Slack holds:", *(lines or ["nothing"])])

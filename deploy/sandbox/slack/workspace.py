@@ -1,9 +1,9 @@
-"""What the local Slack holds: people, channels, messages, files and forms."""
+"""What the local Slack holds: messages, files, forms and Home tabs."""
 
 import itertools
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
@@ -12,47 +12,23 @@ from deploy.sandbox.slack import display, mrkdwn
 from deploy.sandbox.slack.blockkit import Json
 from deploy.sandbox.slack.errors import NotPossible, Violation
 from deploy.sandbox.slack.manifest import Manifest
-
-TEAM_ID = "T0LOCAL"
-APP_ID = "A0DRAINBOT"
-BOT_ID = "B0DRAINBOT"
+from deploy.sandbox.slack.people import (
+    APP_ID,
+    BOT,
+    BOT_ID,
+    ENTERPRISE_ID,
+    OUTSIDER,
+    SIBLING,
+    STAFF,
+    TEAM_ID,
+    Channel,
+    Email,
+    Person,
+)
 
 
 def new_id(prefix: str) -> str:
     return prefix + secrets.token_hex(5).upper()
-
-
-@dataclass(frozen=True)
-class Person:
-    id: str
-    name: str
-    tz: str = "UTC"
-    team_id: str = TEAM_ID
-
-    @property
-    def is_outsider(self) -> bool:
-        return self.team_id != TEAM_ID
-
-
-BOT = Person("U0DRAINBOT", "drainbot")
-STAFF = (
-    Person("U0ALICE", "alice", "America/Los_Angeles"),
-    Person("U0BOB", "bob", "Europe/London"),
-    Person("U0KIM", "kim", "Asia/Seoul"),
-    Person("U0LEE", "lee", "America/New_York"),
-)
-OUTSIDER = Person("U0OUTSIDER", "outsider", team_id="T0PARTNER")
-
-
-@dataclass
-class Channel:
-    id: str
-    name: str
-    members: set[str]
-    topic: str = ""
-    is_private: bool = False
-    is_archived: bool = False
-    is_ext_shared: bool = False
 
 
 @dataclass
@@ -61,6 +37,7 @@ class File:
     name: str
     url: str
     content: bytes = field(default=b"", repr=False)
+    is_withheld: bool = False  # the app has no access to it
 
     def to_json(self) -> Json:
         about = {"id": self.id, "name": self.name, "title": self.name, "size": len(self.content)}
@@ -89,6 +66,7 @@ class Message:
     only_for: Person | None = None
     files: list[File] = field(default_factory=list)
     notified: set[str] = field(default_factory=set)  # `pings` when it was posted: an edit wakes nobody
+    woke: set[str] = field(default_factory=set)  # the users whose phones rang for it
     edits: int = 0
     deleted: bool = False
 
@@ -149,7 +127,7 @@ class Message:
             "thread_ts": self.ts if replies else self.thread_ts,
             "subtype": self.broadcast and "thread_broadcast",
             "reply_count": replies,
-            "files": [file.to_json() for file in self.files],
+            "files": [_stub(file) if self.channel.is_ext_shared else file.to_json() for file in self.files],
             "bot_id": by_bot and BOT_ID,
             "app_id": by_bot and APP_ID,
         }
@@ -164,6 +142,17 @@ class Message:
         private = f" only for {self.only_for.name}" if self.only_for else ""
         extras = "".join(f" [{name}]" for name in [*self.buttons, *(file.name for file in self.files)])
         return f"<{self.ts} {self.author.name} in #{self.channel.name}{thread}{private}: {self.text!r}{extras}>"
+
+
+class Home(Message):
+    """One person's Home tab. It reads and is clicked like a message, and lies in no channel's history."""
+
+    private_metadata = ""
+
+
+def _stub(file: File) -> Json:
+    """All that an event says of a file in a Slack Connect channel."""
+    return {"id": file.id, "mode": "file_access", "file_access": "check_file_info", "created": 0, "user": ""}
 
 
 @dataclass(eq=False, repr=False)
@@ -205,14 +194,18 @@ class Modal:
 
 
 class Workspace:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, grid: bool = False) -> None:
         self.manifest = manifest
+        self.enterprise_id = ENTERPRISE_ID if grid else None
         self.url = ""  # known once the server listens
+        self.grid_files_url = ""  # on Enterprise Grid, the other host that downloads are sent on to
         self.bot_token = f"xoxb-{secrets.token_hex(12)}"
         self.app_token = f"xapp-{secrets.token_hex(12)}"
-        self.people = {person.id: person for person in (*STAFF, OUTSIDER, BOT)}
+        colleagues = (*STAFF, SIBLING) if grid else STAFF
+        self.people = {person.id: person for person in (*colleagues, OUTSIDER, BOT)}
+        self.emails = {person.id: Email(f"{person.name}@example.org") for person in colleagues}
         self.groups = {"S0ONCALL": ["U0KIM", "U0LEE"]}
-        staff = {person.id for person in STAFF}
+        staff = {person.id for person in colleagues}
         channels = (
             Channel("C0OPS", "ops", staff | {BOT.id}, "Cluster operations and on-call"),
             Channel("C0GENERAL", "general", staff, "The bot is not a member here"),
@@ -222,6 +215,8 @@ class Workspace:
         self.messages: list[Message] = []
         self.files: dict[str, File] = {}
         self.modals: dict[str, Modal] = {}  # the open one, by user id
+        self.homes: dict[str, Home] = {}  # by user id
+        self.on_direct_post: Callable[[Message], None] = lambda message: None
         self.violations: list[str] = []
         self.skipped_seconds = 0.0
         self._serial = itertools.count(1)
@@ -250,9 +245,24 @@ class Workspace:
         root_ts = (parent.thread_ts or parent.ts) if parent else None
         ts = f"{int(time.time())}.{next(self._serial):06}"
         message = Message(self, ts, channel, author, content, root_ts, only_for=only_for)
-        message.notified = set() if only_for else message.pings
+        if not only_for:
+            message.notified, message.woke = message.pings, self._woken_by(message)
         self.messages.append(message)
+        if channel.is_im and author == BOT and not only_for:
+            self.on_direct_post(message)
         return message
+
+    def _woken_by(self, message: Message) -> set[str]:
+        """A mention wakes only those who are in the channel."""
+        members = message.channel.members - {message.author.id}
+        if message.channel.is_im or message.channel.is_mpim or message.pings & {"here", "channel", "everyone"}:
+            return members
+        return members & {user for ping in message.pings for user in self.groups.get(ping, [ping])}
+
+    def direct_channel(self, person: Person) -> Channel:
+        """The person's direct messages with the app."""
+        channel = Channel(f"D{person.id[1:]}", BOT.name, {BOT.id, person.id}, is_private=True, is_im=True)
+        return self.channels.setdefault(channel.id, channel)
 
     def find(self, channel: Channel, ts: str | None) -> Message | None:
         """Find a message as the Web API can: ephemeral ones are out of its reach."""

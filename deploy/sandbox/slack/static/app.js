@@ -1,9 +1,10 @@
-// Polls for what the chosen person sees, and draws it. The address's #channel/thread says where they are.
+// Polls for what the chosen person sees, and draws it. The address's #channel/thread says where they are;
+// in place of a thread, `home` is the app's Home tab.
 
 import { addComposer } from "./composer.js";
 import { confirmed, showModal } from "./dialogs.js";
 import { $, drawList, element } from "./dom.js";
-import { drawMessage } from "./messages.js";
+import { drawHome, drawMessage } from "./messages.js";
 
 const POLL_MS = 400;
 const NOTICE_MS = 8000;
@@ -49,7 +50,7 @@ async function refresh() {
 function place() {
   const [id, ts] = location.hash.slice(1).split("/");
   const channel = state.channels.find((each) => each.id === id) ?? state.channels[0];
-  return { channel, parent: state.messages.find((message) => message.ts === ts) };
+  return { channel, isHome: channel.isDirect && ts === "home", parent: state.messages.find((message) => message.ts === ts) };
 }
 
 const messageActions = {
@@ -65,11 +66,30 @@ function drawLog(pane, messages) {
   drawList($(".log", pane), shown, (message) => drawMessage(message, messageActions));
 }
 
+const title = ({ name, isDirect }) => (isDirect ? name : `# ${name}`);
+const drawLink = ({ label, ...properties }) => element("a", properties, label);
+
+function drawTabs({ id, isDirect }, isHome) {
+  const tabs = [
+    { href: `#${id}/home`, label: "Home", ariaCurrent: isHome },
+    { href: `#${id}`, label: "Messages", ariaCurrent: !isHome },
+  ];
+  drawList($("#tabs"), tabs, drawLink);
+  drawList($("#home"), state.home ? [state.home] : [], (home) => drawHome(home, messageActions));
+  $("#tabs").hidden = !isDirect;
+  $("#home").hidden = !isHome;
+  $("#channel .log").hidden = $("#channel .composer").hidden = isHome;
+}
+
+function arrive() {
+  draw();
+  if (place().isHome) act("home");
+}
+
 function drawSidebar(current) {
-  const channels = state.channels.map(({ id, name }) => ({ id, name, ariaCurrent: id === current.id }));
-  drawList($("#channels"), channels, ({ id, name, ariaCurrent }) =>
-    element("a", { href: `#${id}`, ariaCurrent }, `# ${name}`),
-  );
+  const link = (each) => ({ href: `#${each.id}`, label: title(each), ariaCurrent: each.id === current.id });
+  drawList($("#channels"), state.channels.filter((each) => !each.isDirect).map(link), drawLink);
+  drawList($("#apps"), state.channels.filter((each) => each.isDirect).map(link), drawLink);
   drawList($("#user"), state.users, ({ name, role }) => {
     return new Option(role ? `${name} (${role})` : name, name, name === user, name === user);
   });
@@ -81,14 +101,15 @@ function drawSidebar(current) {
 }
 
 function draw() {
-  const { channel, parent } = place();
+  const { channel, isHome, parent } = place();
   const repliesTo = ({ ts }) => state.messages.filter((message) => message.thread === ts);
   const logs = [...document.querySelectorAll(".log")];
   const followed = logs.filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_END_PX);
   drawSidebar(channel);
-  $("#channel h1").textContent = `# ${channel.name}`;
+  drawTabs(channel, isHome);
+  $("#channel h1").textContent = title(channel);
   $("#channel .topic").textContent = channel.topic;
-  $("#channel textarea").placeholder = `Message #${channel.name}, or type /`;
+  $("#channel textarea").placeholder = `Message ${channel.isDirect ? "" : "#"}${channel.name}, or type /`;
   $("#thread").hidden = !parent;
   const topLevel = state.messages.filter((each) => each.channel === channel.id && (!each.thread || each.broadcast));
   const thread = parent ? [parent, ...repliesTo(parent)] : [];
@@ -135,7 +156,7 @@ $("#user").onchange = ({ target }) => {
   refresh();
 };
 $("#close-thread").onclick = () => (location.hash = place().channel.id);
-window.onhashchange = draw;
+window.onhashchange = arrive;
 document.onclick = ({ target }) => {
   document.querySelectorAll(".menu[open]").forEach((menu) => (menu.open = menu === target.parentElement));
   const staysOpen = target.closest("#open-sidebar, #cluster, .identity");
@@ -144,7 +165,9 @@ document.onclick = ({ target }) => {
 
 setUpComposers();
 setUpCluster();
+await refresh();
+if (state) arrive();
 for (;;) {
-  await refresh();
   await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  await refresh();
 }

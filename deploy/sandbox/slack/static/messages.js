@@ -33,13 +33,19 @@ function drawMenu(message, on) {
   return element("details", { className: "menu" }, opener, element("div", { role: "menu" }, items));
 }
 
-export function drawMessage(message, on) {
+function drawRows(message, on) {
   const buttons = message.rows.flatMap((row) => row.buttons);
   const drawButton = (button) => {
     const nth = buttons.filter((other) => other.label === button.label).indexOf(button);
     const onclick = () => on.click(message, button, nth);
     return element("button", { className: button.style ?? "", onclick }, button.label);
   };
+  return message.rows.map((row) => drawRow(row, drawButton));
+}
+
+export const drawHome = (home, on) => element("div", { className: "body" }, drawRows(home, on));
+
+export function drawMessage(message, on) {
   const { author, replies } = message;
   const byline = element(
     "header",
@@ -54,7 +60,7 @@ export function drawMessage(message, on) {
     { className: "replies", onclick: () => on.openThread(message) },
     `${replies} ${replies === 1 ? "reply" : "replies"}`,
   );
-  const rows = message.rows.map((row) => drawRow(row, drawButton));
+  const rows = drawRows(message, on);
   return element(
     "article",
     { className: message.isPrivate ? "private" : "", ariaLabel: `Message from ${author}` },
