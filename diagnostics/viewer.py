@@ -1,7 +1,7 @@
 """What the cluster would show to the person for whom an answer is worded."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from diagnostics.errors import Refusal
 from diagnostics.words import clip
@@ -23,6 +23,15 @@ class Private(StrEnum):
     EVENTS = "events"
     NODES = "nodes"
     PARTITIONS = "partitions"
+
+
+class Shows(Enum):
+    """What a question's answers may hold."""
+
+    ANYTHING = auto()  # so it is for operators alone, wherever something is hidden
+    NODES = auto()  # it names a job or a user only in evidence, or in a finding that is marked private
+    JOBS = auto()  # it is worded for its viewer
+    JOB_LOGS = auto()  # likewise, and it may quote a job's output
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

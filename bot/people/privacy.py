@@ -5,7 +5,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from enum import Enum, auto
 
 from async_lru import alru_cache
 
@@ -14,22 +13,13 @@ from bot.people.directory import CHANNEL, Asker
 from diagnostics.causes import catalogue
 from diagnostics.findings import Evidence, Finding, Report
 from diagnostics.hostlist import brief
-from diagnostics.viewer import Hidden, Private, Viewer
+from diagnostics.viewer import Hidden, Private, Shows, Viewer
 from diagnostics.words import listed
 
 RULES_SECONDS = 10  # how long a change to PrivateData, or to somebody's rights, can go unnoticed
 
 _NAMES_IN_LOGS = frozenset({Private.JOBS, Private.PAST_JOBS, Private.RESERVATIONS})
 _WITHHELD = Evidence("Shown only to operators", "Logs and process lists may name jobs that this cluster keeps private.")
-
-
-class Shows(Enum):
-    """What a question's answers may hold."""
-
-    ANYTHING = auto()  # so it is for operators alone, wherever something is hidden
-    NODES = auto()  # it names a job or a user only in evidence, or in a finding that is marked private
-    JOBS = auto()  # it is worded for its viewer
-    JOB_LOGS = auto()  # likewise, and it may quote a job's output
 
 
 async def answer(cluster: Cluster, asker: Asker, shows: Shows, ask: Callable[[Viewer], Awaitable[Report]]) -> Report:

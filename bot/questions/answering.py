@@ -1,4 +1,7 @@
-"""Answers a question: asks the cluster, and adds what the ledger knows. It goes on when the ledger does not answer."""
+"""Answers a question: asks the cluster, adds what the ledger knows, and leaves out what the asker may not see.
+
+It goes on when the ledger does not answer.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -10,6 +13,8 @@ from bot.incidents.history import with_history
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger
+from bot.people.directory import Asker
+from bot.people.privacy import admit, screen
 from bot.questions.table import Asked, Question, Subject
 from diagnostics import hostlist
 from diagnostics.findings import Report, Unread
@@ -20,15 +25,24 @@ _NO_LEDGER = Unread("pins and history in the ledger", "Redis is not answering")
 
 
 async def answer(
-    question: Question, cluster: Cluster, subject: str, *, ledger: Ledger | None, progress: Progress | None = None
+    question: Question,
+    cluster: Cluster,
+    subject: str,
+    *,
+    asker: Asker,
+    ledger: Ledger | None,
+    progress: Progress | None = None,
 ) -> Report:
     """A terminal on a host without the bot has no ledger."""
+    viewer = await admit(cluster, asker, question.shows)
     reasons = await _past_reasons(ledger, cluster, subject) if ledger and question.subject is Subject.NODES else ()
     if question.probes:  # each asker is told of their own probe's progress
-        report = await question.ask(cluster.system, Asked(subject, reasons, progress))
+        report = await question.ask(cluster.system, Asked(subject, viewer, reasons, progress))
     else:
-        report = await cluster.together(question.ask, cluster.system, Asked(subject, reasons))
-    return await with_memory(ledger, cluster, report) if ledger and question.subject is not Subject.JOB else report
+        report = await cluster.together(question.ask, cluster.system, Asked(subject, viewer, reasons))
+    if ledger and question.subject is not Subject.JOB:
+        report = await with_memory(ledger, cluster, report)
+    return screen(report, viewer, question.shows)
 
 
 async def with_memory(ledger: Ledger, cluster: Cluster, report: Report) -> Report:

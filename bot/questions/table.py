@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 from diagnostics.findings import Report
 from diagnostics.system import PastReason, Progress, System
+from diagnostics.viewer import Shows, Viewer
 
 
 class Subject(Enum):
@@ -23,6 +24,7 @@ class Subject(Enum):
 @dataclass(frozen=True, slots=True)
 class Asked:
     subject: str
+    viewer: Viewer
     remembered: tuple[PastReason, ...] = ()  # the reasons that the ledger saw on the nodes that are named
     progress: Progress | None = None
 
@@ -34,6 +36,7 @@ class Question:
     about: str
     subject: Subject
     ask: Callable[[System, Asked], Awaitable[Report]]
+    shows: Shows = Shows.ANYTHING  # what its answers may hold, which decides who gets them
     slash_command: bool = False  # it has one of its own, beside `/drainbot <name>`
     survey: bool = False  # its findings are laid out as rows of nodes that are out
     probes: bool = False  # it logs in to hosts, so it reports its progress and is worth asking again
@@ -54,6 +57,7 @@ _QUESTIONS = (
         about="Every node that is out, grouped by cause, worst first",
         subject=Subject.SCOPE,
         ask=lambda system, asked: system.drain_report(asked.subject),
+        shows=Shows.NODES,
         slash_command=True,
         survey=True,
     ),
@@ -63,6 +67,7 @@ _QUESTIONS = (
         about="The root cause, the fix, and whether a resume would hold",
         subject=Subject.NODES,
         ask=lambda system, asked: system.why_node(asked.subject, asked.remembered, asked.progress),
+        shows=Shows.NODES,
         slash_command=True,
         probes=True,
     ),

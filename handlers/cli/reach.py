@@ -10,6 +10,7 @@ from typing import TypeVar
 import structlog
 
 from bot.clusters import Cluster, open_transport, site_named, sites
+from bot.people.directory import TERMINAL
 from bot.questions.answering import answer
 from bot.questions.table import Question
 from bot.services import has_ledger, ledger_of
@@ -47,7 +48,7 @@ class Reach:
                         ledger = await stack.enter_async_context(ledger_of(settings))
                 except Refusal as refusal:
                     unread.append(Unread("pins and history in the ledger", str(refusal)))
-                report = await answer(question, cluster, subject, ledger=ledger, progress=progress)
+                report = await answer(question, cluster, subject, asker=TERMINAL, ledger=ledger, progress=progress)
             return replace(report, unread=(*report.unread, *unread))
 
         structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the output is the answer alone

@@ -1,17 +1,22 @@
 """Shows a report in Slack, with its buttons: more pages, the evidence, sharing, and what each finding calls for."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cachetools import FIFOCache
 from pydantic import TypeAdapter
 
 from bot.clusters import Cluster
-from bot.questions.table import Question
+from bot.people.directory import CHANNEL, Asker
+from bot.people.privacy import admit, same_for_channel
+from bot.questions.answering import answer
+from bot.questions.table import QUESTIONS, Question
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Report, Resume
 from diagnostics.threads import compute
+from diagnostics.viewer import Hidden, Viewer
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes, offer
 from templates import slack
@@ -27,11 +32,17 @@ class Answer:
     cluster: Cluster | None
     question: Question | None = None  # none for a paste
     subject: str = ""
+    viewer: Viewer | None = None  # for whom it was worded
 
     @property
     def words(self) -> str:
         """What to type to ask it afresh."""
         return f"{self.question.name} {self.cluster.name} {self.subject}" if self.question and self.cluster else ""
+
+    async def is_for(self, reader: Asker) -> bool:
+        if not self.question or not self.cluster:
+            return True  # a paste's explanation holds nothing from a cluster
+        return self.viewer == await admit(self.cluster, reader, self.question.shows)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,39 +61,64 @@ _VIEW = TypeAdapter(View)
 
 
 class Answers:
+    """Asks the table's questions for somebody in Slack, and shows the answers."""
+
     def __init__(self, routes: Routes) -> None:
-        self.questions: dict[str, Callable[[Conversation, str], Awaitable[Answer]]] = {}
         self._routes = routes
-        self._kept: dict[str, Answer] = {}
+        self._kept: FIFOCache[str, Answer] = FIFOCache(MOST_KEPT)
         routes.buttons["view"] = self._view
+
+    async def ask(
+        self, conversation: Conversation, asker: Asker, question: Question, cluster: Cluster, subject: str
+    ) -> Answer:
+        """Makes the conversation private, unless everybody in the channel could have had the same answer."""
+        status, ledger = f"Reading {cluster.name}…", self._routes.services.ledger
+
+        async def progress(done: int, total: int) -> None:
+            nonlocal status
+            status = f"Probing: {done} of {total} done…"
+
+        async with conversation.working(lambda: status):
+            try:
+                viewer = await admit(cluster, asker, question.shows)
+            except Hidden:
+                conversation.aloud = False
+                raise
+            conversation.aloud = conversation.aloud and await same_for_channel(cluster, viewer, question.shows)
+            report = await answer(question, cluster, subject, asker=asker, ledger=ledger, progress=progress)
+        return Answer(report=report, cluster=cluster, question=question, subject=subject, viewer=viewer)
 
     async def show(self, conversation: Conversation, answer: Answer) -> None:
         words = answer.words if len(answer.words) <= _ROOM_FOR_WORDS else ""
         view = View(answer=self._keep(answer), words=words, thread=conversation.thread)
-        await conversation.reply(await compute(_render, answer, view, public=conversation.aloud))
+        shareable = not conversation.aloud and not conversation.direct
+        await conversation.reply(await compute(_render, answer, view, shareable))
 
     def _keep(self, answer: Answer) -> str:
-        if len(self._kept) >= MOST_KEPT:
-            del self._kept[next(iter(self._kept))]
         self._kept[key := secrets.token_hex(8)] = answer
         return key
 
     async def _view(self, conversation: Conversation, value: str) -> None:
         view = _VIEW.validate_json(value)
         conversation.aloud = False  # one reader's next page is not the thread's business
-        if view.share and conversation.channel.startswith("D"):
-            raise BadInput("Slack does not tell me who is in a direct message, so I share nothing here; use a channel.")
-        if view.share and await conversation.workspace.has_outsiders(conversation.channel):
-            raise BadInput("People of another organisation are in this channel, so I share no cluster details here.")
-        if not (answer := self._kept.get(view.answer)):
-            verb, _, text = view.words.partition(" ")
-            if verb not in self.questions:
-                raise BadInput("I no longer hold that answer; ask again.")
-            answer = await self.questions[verb](conversation, text)
+        if view.share:
+            await conversation.require_shareable()
+        reader = CHANNEL if view.share else await self._routes.identify(conversation)
+        answer = self._kept.get(view.answer)
+        if not answer or not await answer.is_for(reader):
+            answer = await self._ask_again(conversation, reader, view.words)
             view = replace(view, answer=self._keep(answer))
-        sharer = conversation.person.id if view.share else None
-        message = await compute(_render, answer, replace(view, share=False), view.share, sharer)
-        await (conversation.share(message) if view.share else conversation.reply(message))
+        if view.share:
+            message = await compute(_render, answer, replace(view, share=False), False, conversation.person.id)
+            await conversation.share(message)
+        else:
+            await conversation.reply(await compute(_render, answer, view, not conversation.direct))
+
+    async def _ask_again(self, conversation: Conversation, reader: Asker, words: str) -> Answer:
+        name, cluster_name, subject = [*words.split(" ", 2), "", ""][:3]
+        if name not in QUESTIONS or not (cluster := self._routes.services.clusters.get(cluster_name)):
+            raise BadInput("I no longer hold that answer; ask again.")
+        return await self.ask(conversation, reader, QUESTIONS[name], cluster, subject)
 
 
 def finding_offers(cluster: Cluster, finding: Finding, thread: str | None = None) -> list[Offer]:
@@ -104,7 +140,7 @@ def _for_nodes(label: str, words: str, names: Sequence[str], thread: str | None)
     return offer(label if some is names else f"{label} (first {len(some)})", f"{words} {folded}", thread)
 
 
-def _render(answer: Answer, view: View, public: bool, sharer: str | None = None) -> slack.Message:
+def _render(answer: Answer, view: View, shareable: bool, sharer: str | None = None) -> slack.Message:
     def value(**changes: int | bool) -> str:
         return _VIEW.dump_json(replace(view, **changes), exclude_defaults=True).decode()  # type: ignore[arg-type]
 
@@ -119,7 +155,7 @@ def _render(answer: Answer, view: View, public: bool, sharer: str | None = None)
         controls.append(Offer("Evidence", "view", value(evidence=True, start=0)))
     if question and question.probes and view.words:
         controls.append(offer("Check again", view.words, view.thread))
-    if not public:
+    if shareable:
         controls.append(Offer("Share to channel", "view", value(share=True)))
     depth: Depth = "full" if view.evidence else "brief" if question else "quoted"
     layout = report_document(

@@ -51,6 +51,7 @@ class Listeners:
         app.view(_ANY)(self.submission)
         app.shortcut(_ANY)(self.shortcut)
         app.event("app_mention")(self.mention)
+        app.event("message")(self.direct_message)
         return app
 
     async def command(self, ack: AsyncAck, body: Payload) -> None:
@@ -61,13 +62,20 @@ class Listeners:
             channel=body["channel_id"],
             trigger_id=body["trigger_id"],
             response_url=body["response_url"],
-            from_command=True,
         )
         name = body["command"].removeprefix(self._routes.command("")).removeprefix("/")
         words = f"{name if name in self._routes.verbs else ''} {from_slack(body.get('text', ''))}"
         self._accept(body["trigger_id"], conversation, _summary(words), partial(self._say, conversation, words))
 
     async def mention(self, body: Payload, event: Payload) -> None:
+        thread = event.get("thread_ts") or event["ts"]
+        self._hear(body, event, thread=thread, aloud=True)
+
+    async def direct_message(self, body: Payload, event: Payload) -> None:
+        if event.get("channel_type") == "im" and event.get("subtype") in (None, "file_share", "thread_broadcast"):
+            self._hear(body, event, thread=event.get("thread_ts"), aloud=False)
+
+    def _hear(self, body: Payload, event: Payload, thread: str | None, aloud: bool) -> None:
         if event.get("bot_id") or "edited" in event or "user" not in event:
             return
         host_team = None if body.get("is_ext_shared_channel") else body.get("team_id")  # an upload may name no team
@@ -75,9 +83,10 @@ class Listeners:
             workspace=self._routes.workspace,
             person=self._person(event["user"], None, event.get("user_team") or event.get("team") or host_team),
             channel=event["channel"],
-            thread=event.get("thread_ts") or event["ts"],
+            thread=thread,
             among_replies=_is_reply(event),
-            aloud=True,
+            aloud=aloud,
+            direct=not aloud,
             files=tuple(event.get("files", ())),
         )
         me = rf"<@{self._routes.workspace.identity['user_id']}(\|[^>]*)?>[:,]?"
@@ -94,7 +103,9 @@ class Listeners:
         await ack()
         name, value = action["action_id"].partition(":")[0], action.get("value", "")
         conversation, summary = self._interaction(body), f"press {name}"
-        conversation.aloud = conversation.thread is not None and not body.get("container", {}).get("is_ephemeral")
+        is_posted = not body.get("container", {}).get("is_ephemeral")
+        conversation.direct = is_posted and conversation.channel.startswith("D")  # the bot posts in no other
+        conversation.aloud = is_posted and conversation.thread is not None and not conversation.direct
         with suppress(ValidationError):
             said = WORDS.validate_json(value)
             conversation.thread, summary = conversation.thread or said.thread, _summary(said.words)
@@ -120,7 +131,11 @@ class Listeners:
             return
         await ack()
         conversation = replace(
-            self._interaction(body), channel=state.channel, thread=state.thread, among_replies=state.among_replies
+            self._interaction(body),
+            channel=state.channel,
+            thread=state.thread,
+            among_replies=state.among_replies,
+            direct=state.direct,
         )
         summary = f"send the form {view['callback_id']}"
         self._accept(view["id"], conversation, summary, partial(form.submit, conversation, submission))
@@ -145,7 +160,7 @@ class Listeners:
         return Conversation(
             workspace=self._routes.workspace,
             person=self._person(user["id"], user.get("username"), user.get("team_id")),
-            channel=(body.get("channel") or {}).get("id", ""),
+            channel=(body.get("channel") or {}).get("id") or _home_channel(body),
             thread=body.get("message", {}).get("thread_ts") or body.get("container", {}).get("thread_ts"),
             among_replies=_is_reply(body.get("message", {})),
             trigger_id=body.get("trigger_id"),
@@ -157,6 +172,12 @@ class Listeners:
         identity = self._routes.workspace.identity
         ours = {identity["team_id"], identity.get("enterprise_id"), *self._routes.services.settings.slack.teams}
         return Person(user_id, name or "", outsider=not any(team in ours for team in teams if team))
+
+
+def _home_channel(body: Payload) -> str:
+    """A click in the Home tab names no channel, so the tab carries that of the person's direct messages."""
+    view = body.get("view", {})
+    return str(view["private_metadata"]) if view.get("type") == "home" else ""
 
 
 def _split(words: str) -> tuple[str, str]:

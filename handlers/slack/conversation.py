@@ -12,12 +12,13 @@ import structlog
 from pydantic import TypeAdapter
 
 from bot.people.groups import Person
+from diagnostics.errors import BadInput
 from handlers.slack.workspace import SlackFailed, Workspace
 from templates import slack
 from templates.document import document
 
 PATIENCE_SECONDS = 2.0  # after this long, say that work is under way
-_PROGRESS_UPDATES = 3  # a response_url has five uses
+_PROGRESS_UPDATES = 5
 _BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
 _NOT_FOR_RESPONSE_URL = ("parse",)
 
@@ -31,6 +32,7 @@ class FormState:
     channel: str
     thread: str | None
     among_replies: bool
+    direct: bool = False
     value: str
 
 
@@ -45,11 +47,11 @@ class Conversation:
     thread: str | None = None
     among_replies: bool = False  # so the thread is open on their screen, and the channel may not be
     aloud: bool = False  # asked in a thread for all to see, and so answered there
+    direct: bool = False  # in their direct messages with the bot, where an ordinary message is private
     trigger_id: str | None = None
     response_url: str | None = field(default=None, repr=False)
-    from_command: bool = False  # then the response_url can replace what it posted, and not what was clicked
     files: tuple[dict[str, Any], ...] = ()
-    _placeholder: str | None = None
+    _placeholder: str | None = None  # the `ts` of a message that says that work is under way
 
     async def reply(self, message: slack.Message | Element) -> None:
         """In the thread if it was asked there, and otherwise only to the asker."""
@@ -69,13 +71,15 @@ class Conversation:
     async def whisper(self, message: slack.Message | Element) -> None:
         """Only to the asker."""
         message = slack.message(message) if isinstance(message, Element) else message
+        if self.direct:
+            await self.post(message)
+            return
         post = partial(self.workspace.call, "chat.postEphemeral", channel=self.channel, user=self.person.id, **message)
         if self.among_replies:  # a response_url cannot whisper in a thread, and nothing can in one without replies
             with suppress(SlackFailed):
                 await post(thread_ts=self.thread)
                 return
-        replaces = self.from_command and self._placeholder is not None
-        if not await self._respond(message, response_type="ephemeral", replace_original=replaces):
+        if not await self._respond(message, response_type="ephemeral", replace_original=False):
             await post()
 
     async def post(self, message: slack.Message) -> str:
@@ -85,14 +89,29 @@ class Conversation:
 
     async def share(self, message: slack.Message) -> None:
         """Makes public the private message that was clicked. A response_url needs no membership of the channel."""
+        await self.require_shareable()
         where = {"thread_ts": self.thread} if self.thread else {}
         if await self._respond(message, response_type="in_channel", replace_original=False, **where):
             await self._respond({}, delete_original=True)
         else:
             await self.post(message)
 
+    async def require_shareable(self) -> None:
+        try:
+            has_outsiders = await self.workspace.has_outsiders(self.channel)
+        except SlackFailed as failure:
+            if failure.error not in ("channel_not_found", "missing_scope"):
+                raise
+            raise BadInput(
+                "Slack does not tell me who is in this conversation, so I share nothing here; use a channel I am in."
+            ) from None
+        if has_outsiders:
+            raise BadInput("People of another organisation are in this channel, so I share no cluster details here.")
+
     def form(self, layout: Element, callback_id: str, value: str = "") -> dict[str, Any]:
-        state = FormState(channel=self.channel, thread=self.thread, among_replies=self.among_replies, value=value)
+        state = FormState(
+            channel=self.channel, thread=self.thread, among_replies=self.among_replies, direct=self.direct, value=value
+        )
         return slack.form(layout, callback_id, FORM_STATE.dump_json(state).decode())
 
     async def open_form(self, layout: Element, callback_id: str, value: str = "") -> str:
@@ -106,12 +125,15 @@ class Conversation:
 
     @asynccontextmanager
     async def working(self, status: Callable[[], str]) -> AsyncIterator[None]:
-        """If the work takes long, shows `status()` now and then. The reply takes its place where Slack allows."""
+        """If the work takes long, shows `status()` now and then. The reply takes its place where Slack allows.
+
+        A message that only the asker sees cannot be replaced, so there is at most one of those.
+        """
         done = asyncio.Event()
 
         async def show() -> None:
             shown = ""
-            for update in range(_PROGRESS_UPDATES if self.aloud or self.from_command else 1):
+            for update in range(_PROGRESS_UPDATES if self.aloud or self.direct else 1):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(done.wait(), PATIENCE_SECONDS * 2**update)
                     return
@@ -126,11 +148,14 @@ class Conversation:
             done.set()
             await shower  # not cancelled, or a late placeholder could land on top of the answer
 
-    async def _deliver(self, message: slack.Message) -> str:
-        """Over the placeholder, if there is one. Returns what marks the message as the next placeholder."""
-        if not self.aloud:
+    async def _deliver(self, message: slack.Message) -> str | None:
+        """Over the placeholder, if there is one. Returns the message's `ts`, if it can be edited."""
+        if not self.aloud and not self.direct:
             await self.whisper(message)
-            return "private"
+            if self._placeholder:  # it was posted before the answer turned out to be private
+                note = slack.message(document("sentence", text="I am answering this privately."))
+                await self.workspace.call("chat.update", channel=self.channel, ts=self._placeholder, **note)
+            return None
         if not self._placeholder:
             return await self.post(message)
         await self.workspace.call("chat.update", channel=self.channel, ts=self._placeholder, **message)
@@ -141,7 +166,8 @@ class Conversation:
             body = {key: value for key, value in message.items() if key not in _NOT_FOR_RESPONSE_URL}
             proxy = self.workspace.client.proxy
             async with self.workspace.session.post(str(self.response_url), json=body | options, proxy=proxy) as reply:
-                return reply.status == 200
+                reply.raise_for_status()
+                return True
 
         with suppress(SlackFailed):
             return bool(self.response_url and await self.workspace.attempt("the response_url", send))

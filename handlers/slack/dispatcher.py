@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
+from cachetools import FIFOCache
 
 from bot.ledger.connection import LedgerUnavailable
 from bot.people.groups import NotAllowed, is_among
@@ -28,7 +30,7 @@ class Dispatcher:
         self._routes = routes
         self._tasks: set[asyncio.Task[None]] = set()
         self._working = 0
-        self._seen: dict[str, None] = {}
+        self._seen: FIFOCache[str, None] = FIFOCache(_REMEMBERED_HERE)
 
     def accept(
         self, request_id: str, conversation: Conversation, summary: str, work: Callable[[], Awaitable[None]]
@@ -88,14 +90,18 @@ class Dispatcher:
             self._working -= 1
 
     async def _admit(self, conversation: Conversation, summary: str) -> None:
-        routes, person = self._routes, conversation.person
+        routes = self._routes
+        with suppress(SlackFailed):
+            if conversation.person.outsider and await routes.workspace.in_enterprise(conversation.person.id):
+                conversation.person = replace(conversation.person, outsider=False)
+        person = conversation.person
         settings = routes.services.settings
         aloud, conversation.aloud = conversation.aloud, False  # a refusal here is nobody else's business
         async with routes.approvals.refusals(person, summary):
             if person.outsider:
                 raise NotAllowed("drainbot answers only to people of the organisation that runs it.")
             askers = (*settings.slack.askers, *settings.approvals.approvers)
-            if settings.slack.askers and not await is_among(person, askers, routes.workspace.members):
+            if settings.slack.askers and not await is_among(person, askers, routes.workspace.recent_members):
                 raise NotAllowed("You are not among those who may use drainbot; ask its administrator.")
         with suppress(SlackFailed):  # in doubt, answer privately
             conversation.aloud = aloud and not await routes.workspace.has_outsiders(conversation.channel)
@@ -105,8 +111,6 @@ class Dispatcher:
         if request_id in self._seen:
             return False
         self._seen[request_id] = None
-        if len(self._seen) > _REMEMBERED_HERE:
-            del self._seen[next(iter(self._seen))]
         with suppress(LedgerUnavailable, TimeoutError):
             async with asyncio.timeout(1):  # a form must still open within 3 s
                 return await self._routes.services.ledger.first_time(f"slack/{request_id}", REPEAT_SECONDS)

@@ -9,7 +9,7 @@ from bot.settings import Settings
 EXPLAIN_SHORTCUT = "explain"
 SLASH_COMMANDS = {
     **{name: (each.usage, each.about) for name, each in QUESTIONS.items() if each.slash_command},
-    "drainbot": ("resume | pin | audit | handover | help", "Ask for a change, or look back"),
+    "drainbot": ("status | resume | handover | help", "Ask anything, or ask for a change"),
 }
 
 
@@ -18,11 +18,17 @@ def scopes(settings: Settings) -> dict[str, str]:
     needed = {
         "commands": "slash commands and the shortcut",
         "chat:write": "answers, cards and incidents",
-        "app_mentions:read": "commands in a thread",
+        "app_mentions:read": "questions in a channel or a thread",
+        "im:history": "questions in a direct message",
         "files:read": "explaining an attached log",
         "channels:read": "keeping details out of channels that are shared with another organisation",
         "groups:read": "the same, for private channels",
+        "im:read": "the same, for direct messages",
+        "mpim:read": "the same, for group direct messages",
+        "users:read": "people's names, and telling colleagues from outsiders on Enterprise Grid",
     }
+    if settings.people.email_domain:
+        needed["users:read.email"] = "finding somebody's account on the cluster by their address"
     approvals = settings.approvals
     if any(
         map(
@@ -32,7 +38,6 @@ def scopes(settings: Settings) -> dict[str, str]:
         needed["usergroups:read"] = "who is in a user group"
     if any(site.watch_seconds for site in settings.clusters.values()):
         needed["files:write"] = "uploading an RCA"
-        needed["users:read"] = "naming the author of a note in it"
     if settings.slack.incident_channel:
         needed["channels:manage"] = "giving an incident its own channel"
         needed["groups:write"] = "the same, when the incident channel is private"
@@ -59,6 +64,11 @@ def manifest(settings: Settings) -> dict[str, Any]:
     return {
         "display_information": {"name": "drainbot", "description": "Why a job waits, and why a node is out"},
         "features": {
+            "app_home": {
+                "home_tab_enabled": True,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": False,
+            },
             "bot_user": {"display_name": "drainbot", "always_online": False},
             "slash_commands": commands,
             "shortcuts": [shortcut],
@@ -67,6 +77,6 @@ def manifest(settings: Settings) -> dict[str, Any]:
         "settings": {
             "socket_mode_enabled": socket,
             "interactivity": {"is_enabled": True, **request_url},
-            "event_subscriptions": {"bot_events": ["app_mention"], **request_url},
+            "event_subscriptions": {"bot_events": ["app_mention", "message.im", "app_home_opened"], **request_url},
         },
     }

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from bot.approvals.service import ApprovalService
 from bot.clusters import Cluster
 from bot.ledger.sharing import Loop
+from bot.people.directory import Asker, Directory
 from bot.questions.table import QUESTIONS
 from bot.services import Services
 from handlers.slack.conversation import Conversation
@@ -83,6 +84,14 @@ class Routes:
         topic = await self.topic(conversation)
         cluster, rest = self.services.clusters.choose(text, conversation.channel, topic.cluster if topic else None)
         return cluster, rest, topic.nodes if topic and topic.cluster == cluster.name else ""
+
+    async def identify(self, conversation: Conversation) -> Asker:
+        """Who is asking, as far as a cluster is concerned."""
+        return await self.directory.identify(conversation.person)
+
+    @property
+    def directory(self) -> Directory:
+        return Directory(self.services.settings, self.workspace.recent_members, self.workspace.confirmed_email)
 
     def command(self, name: str) -> str:
         """A slash command as this site types it."""

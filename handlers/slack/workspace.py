@@ -2,14 +2,14 @@
 
 import asyncio
 import os
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
+from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
-from slack_sdk.errors import SlackApiError
+from async_lru import alru_cache
+from slack_sdk.errors import SlackApiError, SlackClientError, SlackRequestError
 from slack_sdk.http_retry.builtin_async_handlers import AsyncRateLimitErrorRetryHandler
 from slack_sdk.web.async_client import AsyncWebClient
 
@@ -17,7 +17,9 @@ from bot.settings import Settings, secret
 from diagnostics.errors import BadInput, CannotAnswer
 
 MEMBERS_SECONDS = 5  # an approver who was just removed from the group must not be let in for long
+RECENT_SECONDS = 60
 SHARING_SECONDS = 60
+UNAVAILABLE_PAUSES = (0.5, 1, 2, 4, 8)  # seconds
 
 _INVITE = "I am not in this channel; add me with /invite, and try again."
 _BAD_TOKEN = "Slack does not accept drainbot's token ({error}); check SLACK_BOT_TOKEN, or reinstall the app."
@@ -28,6 +30,7 @@ _SENTENCES = {
     "missing_scope": "The Slack app lacks a scope for {method}; update it from drainbot manifest, and reinstall it.",
     "expired_trigger_id": "Slack would no longer open the form; try again.",
     "ratelimited": "Slack is rationing drainbot's calls; try again in a minute.",
+    "upload_failed": "Slack did not take the file; try again, and check that files.slack.com can be reached.",
     "unreachable": "Slack cannot be reached; check the bot's network, and any proxy.",
     **dict.fromkeys(("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"), _BAD_TOKEN),
 }
@@ -51,7 +54,11 @@ class Workspace:
         self.session = session
         self.identity: dict[str, Any] = {}
         self.scopes: frozenset[str] = frozenset()
-        self._recent: dict[tuple[str, str], tuple[float, asyncio.Task[dict[str, Any]]]] = {}
+        # Look-ups are shared, because Slack allows few of them: 20 a minute for user groups.
+        self.members = alru_cache(ttl=MEMBERS_SECONDS)(self._read_members)
+        self.recent_members = alru_cache(ttl=RECENT_SECONDS)(self._read_members)  # for questions, never for approvals
+        self.user = alru_cache(4096, ttl=RECENT_SECONDS)(self._read_user)
+        self._channel = alru_cache(1024, ttl=SHARING_SECONDS)(self._read_channel)
 
     async def sign_in(self) -> None:
         response = await self.attempt("auth.test", self.client.auth_test)
@@ -60,21 +67,21 @@ class Workspace:
         self.scopes = frozenset(granted.replace(",", " ").split())
 
     async def call(self, method: str, *, wait: bool = True, **args: Any) -> dict[str, Any]:
-        """A Web API method, such as `chat.update`. With `wait`, a 429 is waited out. Raises SlackFailed."""
+        """A Web API method, such as `chat.update`. With `wait`, a 429 or 503 is waited out. Raises SlackFailed."""
         send = getattr(self.client if wait else self.hasty_client, method.replace(".", "_"))
-        return dict((await self.attempt(method, lambda: send(**args))).data)
+        return dict((await self.attempt(method, lambda: send(**args), wait=wait)).data)
 
     @staticmethod
-    async def attempt(method: str, send: Callable[[], Awaitable[Any]]) -> Any:
-        try:
-            return await send()
-        except SlackApiError as error:
-            data = getattr(error.response, "data", None)  # a proxy's error page has none
-            raise SlackFailed(
-                method, data.get("error", "unreachable") if isinstance(data, dict) else "unreachable"
-            ) from None
-        except (aiohttp.ClientError, TimeoutError):
-            raise SlackFailed(method, "unreachable") from None
+    async def attempt(method: str, send: Callable[[], Awaitable[Any]], *, wait: bool = True) -> Any:
+        """A 503 says that nothing was done, so it is safe to try again."""
+        pauses = list(UNAVAILABLE_PAUSES) if wait else []
+        while True:
+            try:
+                return await send()
+            except (SlackClientError, aiohttp.ClientError, TimeoutError) as error:
+                if _status(error) != HTTPStatus.SERVICE_UNAVAILABLE or not pauses:
+                    raise SlackFailed(method, _code(error)) from None
+            await asyncio.sleep(pauses.pop(0))
 
     async def socket_address(self, app_token: str) -> str:
         try:
@@ -84,48 +91,42 @@ class Workspace:
                 raise
             raise CannotAnswer(f"Slack does not accept SLACK_APP_TOKEN ({failure.error}); make a new one.") from None
 
-    async def members(self, group: str) -> Collection[str]:
-        return list((await self._lately("usergroups.users.list", MEMBERS_SECONDS, usergroup=group))["users"])
-
     async def has_outsiders(self, channel: str) -> bool:
         """Whether another organisation shares the channel."""
-        about = (await self._lately("conversations.info", SHARING_SECONDS, channel=channel))["channel"]
+        about = await self._channel(channel)
         return bool(about.get("is_ext_shared") or about.get("is_pending_ext_shared"))
 
-    async def download(self, url: str, most_bytes: int) -> bytes:
-        """A file that somebody attached. The token goes only to Slack."""
-        address, api = urlsplit(url), urlsplit(self.client.base_url)
-        at_slack = address.scheme == "https" and f".{address.hostname}".endswith(f".{api.hostname}")
-        if not at_slack and address[:2] != api[:2]:
-            raise BadInput("That file is not stored in Slack; paste its text, or attach the file itself.")
+    async def confirmed_email(self, user_id: str) -> str | None:
+        user = await self.user(user_id)
+        return user["profile"].get("email") if user.get("is_email_confirmed") else None
 
-        async def fetch() -> bytes:
-            data = bytearray()
-            headers = {"Authorization": f"Bearer {self.client.token}"}
-            async with self.session.get(url, headers=headers, allow_redirects=False, proxy=self.client.proxy) as reply:
-                if reply.status != 200:
-                    raise SlackFailed("the download", "missing_scope" if reply.status < 404 else f"HTTP {reply.status}")
-                async for chunk in reply.content.iter_any():
-                    data += chunk
-                    if len(data) > most_bytes:
-                        raise BadInput(
-                            f"That file is over {most_bytes // 10**6} MB; run drainbot explain on it instead."
-                        )
-            return bytes(data)
+    async def in_enterprise(self, user_id: str) -> bool:
+        """Whether they belong to a workspace of our own Enterprise Grid. A click or a form does not say."""
+        if not (ours := self.identity.get("enterprise_id")):
+            return False
+        return bool((await self.user(user_id)).get("enterprise_user", {}).get("enterprise_id") == ours)
 
-        return bytes(await self.attempt("the download", fetch))
+    async def _read_members(self, group: str) -> Collection[str]:
+        return list((await self.call("usergroups.users.list", wait=False, usergroup=group))["users"])
 
-    async def _lately(self, method: str, seconds: float, **args: str) -> dict[str, Any]:
-        """Shares a look-up, because these methods allow few calls a minute. A failure is not kept."""
-        key, now = (method, str(args)), time.monotonic()
-        self._recent = {known: entry for known, entry in self._recent.items() if entry[0] > now}
-        if key not in self._recent:
-            self._recent[key] = now + seconds, asyncio.create_task(self.call(method, wait=False, **args))
-        try:
-            return await asyncio.shield(self._recent[key][1])
-        except SlackFailed:
-            self._recent.pop(key, None)
-            raise
+    async def _read_channel(self, channel: str) -> dict[str, Any]:
+        return dict((await self.call("conversations.info", wait=False, channel=channel))["channel"])
+
+    async def _read_user(self, user_id: str) -> dict[str, Any]:
+        return dict((await self.call("users.info", wait=False, user=user_id))["user"])
+
+
+def _status(error: Exception) -> int | None:
+    """The SDK's errors carry its own response, or aiohttp's when the body was no JSON."""
+    reply = error.response if isinstance(error, SlackApiError) else error
+    return getattr(reply, "status_code", None) or getattr(reply, "status", None)
+
+
+def _code(error: Exception) -> str:
+    if isinstance(error, SlackRequestError):
+        return "upload_failed"
+    data = getattr(error.response, "data", None) if isinstance(error, SlackApiError) else None
+    return str(data.get("error", "unreachable")) if isinstance(data, dict) else "unreachable"
 
 
 def inbound_secret(settings: Settings) -> str:

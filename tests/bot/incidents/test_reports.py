@@ -17,6 +17,7 @@ from bot.incidents.records import IncidentEvent
 from bot.incidents.reports.handover import call_if_due, handovers
 from bot.incidents.reports.rca import rca
 from bot.incidents.watch.sweep import sweep
+from bot.people.directory import TERMINAL
 from bot.questions.answering import answer
 from bot.questions.table import QUESTIONS
 from bot.settings.incidents import IncidentSettings
@@ -53,7 +54,7 @@ async def test_reports_say_how_often_a_node_has_failed_and_what_fixed_it(rig):
         await rig.poll(1, days=days)
     rig.system.fail("n[1-2]")
     await rig.poll()
-    [found] = (await answer(QUESTIONS["why-node"], rig.cluster, "n[1-2]", ledger=rig.ledger)).findings
+    [found] = (await answer(QUESTIONS["why-node"], rig.cluster, "n[1-2]", asker=TERMINAL, ledger=rig.ledger)).findings
     assert found.history == (
         "n1: third time in 30 days, last fixed by a resume outside drainbot (incident 3: munged is not running).",
     )

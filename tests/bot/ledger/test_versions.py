@@ -16,6 +16,7 @@ from bot.ledger.reasons import remembered
 from bot.ledger.recovery import restore
 from bot.ledger.store import Query
 from bot.ledger.verify import verify
+from bot.people.directory import TERMINAL
 from bot.questions.answering import answer
 from bot.questions.table import QUESTIONS
 from diagnostics.errors import BadInput
@@ -76,7 +77,7 @@ async def test_diagnosis_goes_on_without_a_ledger_that_cannot_be_read(ledger, he
     await ledger.redis.set("drainbot:head", head)
     rig = Rig(ledger)
     rig.system.fail("n1")
-    report = await answer(QUESTIONS["why-node"], rig.cluster, "n1", ledger=ledger)
+    report = await answer(QUESTIONS["why-node"], rig.cluster, "n1", asker=TERMINAL, ledger=ledger)
     assert ([found.cause for found in report.findings], len(report.unread)) == ([MUNGE], 1)
 
 

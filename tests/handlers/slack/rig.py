@@ -21,6 +21,8 @@ from handlers.slack.features import build_routes
 from handlers.slack.manifest import manifest
 from handlers.slack.workspace import open_workspace
 
+MUNGE_LOG = 'munged: Error: Logfile is insecure: "/var/log/munge/munged.log" should be owned by UID 126'
+
 
 def node_record(name, state="IDLE", reason=None):
     why = f"\n   Reason={reason} [kim@1798180000]" if reason else ""
@@ -34,6 +36,7 @@ class Controller:
 
     def __init__(self, *records):
         self.records, self.reads = records, 0
+        self.private_data = "none"
         self.answering = asyncio.Event()
         self.answering.set()
 
@@ -46,7 +49,14 @@ class Controller:
         nodes = "".join(self.records)
         replies = {"slurm.unwell-nodes": f"{nodes}Total={len(self.records)}", "slurm.nodes": nodes}
         names = ",".join(re.findall(r"NodeName=(\S+)", nodes))
-        stdout = (replies | {"slurm.partition-nodes": "", "slurm.node-names": names}).get(call.command.id)
+        stdout = (
+            replies
+            | {
+                "slurm.partition-nodes": "",
+                "slurm.node-names": names,
+                "slurm.running-config": f"PrivateData = {self.private_data}",
+            }
+        ).get(call.command.id)
         status = 1 if stdout is None else 0
         return Output(source=source_of(call, host), at=datetime.now(UTC), status=status, stdout=stdout or "")
 
@@ -55,7 +65,7 @@ class Controller:
 
 
 @asynccontextmanager
-async def bot_on(ledger, controllers, sites=None, loops=False, **settings):
+async def bot_on(ledger, controllers, sites=None, loops=False, grid=False, **settings):
     """Yields the local Slack, and checks at the end that the bot broke none of its rules.
 
     A cluster is plain Slurm unless `sites` names it. With `loops`, cards are posted and approved actions carried out.
@@ -63,7 +73,7 @@ async def bot_on(ledger, controllers, sites=None, loops=False, **settings):
     sites = {name: SlurmSite(actions="resume") for name in controllers} | (sites or {})
     settings = Settings(clusters=sites, **settings)
     clusters = Clusters(*(Cluster(name, sites[name], controller) for name, controller in controllers.items()))
-    async with LocalSlack(manifest=manifest(settings), ack_seconds=30) as slack:
+    async with LocalSlack(manifest=manifest(settings), ack_seconds=30, grid=grid) as slack:
         with pytest.MonkeyPatch.context() as patch:
             for name, value in slack.env.items():
                 patch.setenv(name, value)

@@ -3,26 +3,7 @@ import asyncio
 import pytest
 
 from handlers.slack import answers, conversation, dispatcher
-from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
-from tests.handlers.slack.rig import Controller, bot_on, node_record
-
-MUNGE_LOG = 'munged: Error: Logfile is insecure: "/var/log/munge/munged.log" should be owned by UID 126'
-
-
-@pytest.fixture
-def controller():
-    return Controller(node_record("n1"), node_record("n2", "IDLE+DRAIN", "<!channel> PSU *swap*"))
-
-
-@pytest.fixture
-def start(ledger, controller):  # noqa: F811
-    return lambda controllers=None, **settings: bot_on(ledger, controllers or {"hpc1": controller}, **settings)
-
-
-@pytest.fixture
-async def slack(start):
-    async with start() as slack:
-        yield slack
+from tests.handlers.slack.rig import MUNGE_LOG, Controller, node_record
 
 
 async def test_an_answer_is_private_until_it_is_shared(slack):
@@ -36,14 +17,15 @@ async def test_an_answer_is_private_until_it_is_shared(slack):
     await slack.until(lambda: answer.deleted)
 
 
-async def test_evidence_is_a_click_away_even_on_a_replica_that_never_gave_the_answer(slack, monkeypatch):
+async def test_evidence_is_a_click_away_even_on_a_replica_that_never_gave_the_answer(start, monkeypatch):
     monkeypatch.setattr(answers, "MOST_KEPT", 1)
-    await slack.alice.command("/drain-report")
-    answer = await slack.message("nodes out")
-    await slack.bob.command("/drain-report n1")
-    await slack.message("No node is out")
-    await slack.alice.click(answer, "Evidence")
-    await slack.message("Slurm shows n2 drained", only_for=slack.alice)
+    async with start() as slack:
+        await slack.alice.command("/drain-report")
+        answer = await slack.message("nodes out")
+        await slack.bob.command("/drain-report n1")
+        await slack.message("No node is out")
+        await slack.alice.click(answer, "Evidence")
+        await slack.message("Slurm shows n2 drained", only_for=slack.alice)
 
 
 async def test_a_thousand_drained_nodes_make_one_message_with_the_rest_a_click_away(start):
@@ -102,7 +84,7 @@ async def test_a_bug_is_not_silence(slack, controller):
 async def test_the_ack_comes_first_and_the_answer_replaces_the_placeholder(slack, controller, monkeypatch):
     monkeypatch.setattr(conversation, "PATIENCE_SECONDS", 0.01)
     controller.answering.clear()
-    await slack.alice.command("/drain-report")
+    await slack.alice.mention("drain-report")
     placeholder = await slack.message("Reading hpc1")
     controller.answering.set()
     assert await slack.message("nodes out") is placeholder

@@ -19,7 +19,7 @@ def scopes_of(**settings):
 
 def test_a_scope_is_asked_for_only_when_a_setting_needs_it():
     assert scopes_of(**FULL) - scopes_of() == {
-        *("usergroups:read", "files:write", "users:read"),
+        *("usergroups:read", "files:write"),
         *("channels:manage", "groups:write", "channels:history", "groups:history"),
     }
     assert scopes_of(approvals={"approvers": "U0KIM"}) == scopes_of()
