@@ -2,8 +2,8 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
+from bot.clusters import Cluster
 from bot.incidents.records import INCIDENTS, load_many
 from bot.incidents.watch.watcher import Watcher
 from bot.ledger.store import Query
@@ -13,7 +13,9 @@ from diagnostics.causes import cause
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread
 from diagnostics.hostlist import brief, expand
+from diagnostics.slurm.site import SlurmSite
 from diagnostics.system import NodeOut, Survey
+from tests.diagnostics.parallelcluster.head_node import Canned
 
 START = datetime(2026, 3, 1, 3, tzinfo=UTC)
 KIM, LEE = Person("U0KIM", "kim"), Person("U0LEE", "lee")
@@ -110,7 +112,10 @@ class Rig:
         self.ledger, self.settings, self.time = ledger, IncidentSettings(**settings), START
         ledger.now = lambda: self.time
         self.system = system = Scripted(ledger.now)
-        self.cluster = SimpleNamespace(name=name, site=SimpleNamespace(watch_seconds=30), fresh=system, system=system)
+        self.cluster = Cluster(
+            name, SlurmSite(watch_seconds=30), Canned({"slurm.running-config": "PrivateData = none"})
+        )
+        self.cluster.fresh = self.cluster.system = system
         self.restart()
 
     def restart(self):

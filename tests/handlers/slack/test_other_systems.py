@@ -49,6 +49,7 @@ async def test_agents_are_not_called_nodes(slack):
 async def test_pcluster_check_gives_the_verdict_and_each_condition(ledger, monkeypatch):  # noqa: F811
     head = Canned(
         {
+            "slurm.running-config": "PrivateData = none",
             "pcluster.version": "aws-parallelcluster-cookbook-3.13.1",
             "pcluster.settings": "stack_name=hpc1\ncfn_region=eu-west-1",
             "pcluster.config": config(TARGET).decode(),
