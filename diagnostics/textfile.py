@@ -1,10 +1,11 @@
 """Reads the small files that people write by hand, however their editor saved them."""
 
-import codecs
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from diagnostics.errors import BadInput
 
@@ -20,11 +21,11 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise BadInput(f"{path} is larger than {MAX_BYTES:,} bytes; check that it is the right file.")
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}, line {line}, is not UTF-8 text; save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_secret(file: Path | None, variable: str | None) -> str:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from diagnostics.causes import Cause, catalogue, fill, holes
 from diagnostics.findings import Step
-from diagnostics.signatures.signatures import built_in
+from diagnostics.signatures.signatures import shipped
 
 _HEAD = """# Causes
 
@@ -29,7 +29,7 @@ def page() -> str:
 
 def _section(cause: Cause) -> Iterator[str]:
     yield from (f"### `{cause.id}`", "", f"**{_prose(cause.title)}** ({cause.severity}). {_prose(cause.meaning)}", "")
-    if examples := [each.example for each in built_in().signatures if each.cause == cause.id]:
+    if examples := [each.example for each in shipped() if each.cause == cause.id]:
         yield from ("```text", *(example.strip() for example in examples[:_MOST_EXAMPLES]), "```", "")
     if cause.confirm:
         yield f"- Confirm: {_step(cause.confirm)}"

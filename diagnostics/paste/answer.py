@@ -8,11 +8,13 @@ from typing import BinaryIO
 from diagnostics.errors import BadInput
 from diagnostics.findings import Evidence, Finding, Report, Unread
 from diagnostics.masking import mask
-from diagnostics.paste.reading import MAX_BYTES, Allowance, Unreadable, read_blocks
+from diagnostics.paste import job_output, known, recovery
+from diagnostics.paste.reading import MAX_BYTES, SizeLimit, Unreadable, read_blocks
+from diagnostics.signatures.judge import judge
+from diagnostics.signatures.matches import MOST_SUBJECTS, Matches
 from diagnostics.signatures.patterns import compiled
-from diagnostics.signatures.signatures import Signatures, built_in
-from diagnostics.signatures.tally import Sighting, Tally
-from diagnostics.signatures.verdict import judge
+from diagnostics.signatures.scanner import Scanner
+from diagnostics.signatures.signatures import Signatures
 from diagnostics.slurm.config.cross_check import cross_check
 from diagnostics.words import count
 
@@ -21,67 +23,95 @@ __all__ = ["MAX_BYTES", "explain"]
 _CONFIG_CHARACTERS = 2**20  # of one file; a larger one is a log
 _ALL_CONFIG_CHARACTERS = 2**24
 _CONFIG_LINE = r"^[ \t]*(?:[\w.-]+: )?(?:NodeName|PartitionName|ClusterName|SlurmctldHost|Name|AutoDetect)="
-_OUT_WITHOUT_REASON = r"\d (?:\S+ )?(?:down|drain(?:ed|ing)?|drng|fail)[~#%!$@^]?(?:\s|$)"
+
+# What to do about a text with no known cause, by the first pattern that it matches.
+_NEXT_STEPS = {
+    r"NODELIST(?s:.*)\d (?:\S+ )?(?:down|drain(?:ed|ing)?|drng|fail)[~#%!$@^]?(?:\s|$)": (
+        "Some nodes are out, but this text shows no known cause. Paste the output of sinfo -R, or ask why-node."
+    ),
+    r"\bPD\b|PENDING": "This text shows no known cause. Ask why-pending with the job's id.",
+    r"JobState=|ExitCode|slurmstepd|\bsrun\b|sacct|slurm_script": (
+        "This text shows no known cause. Ask why-failed with the job's id, or paste the job's output and error files."
+    ),
+    "": (
+        "This text shows no known cause. Paste the lines before and after it, or ask why-node about a node, "
+        "or why-pending or why-failed about a job."
+    ),
+}
 
 
 @dataclass(slots=True)
 class _Read:
     """What is kept of the files, which is little however long they are."""
 
-    sightings: list[Sighting] = field(default_factory=list)
+    matches: list[Matches] = field(default_factory=list)
+    over: list[recovery.Over] = field(default_factory=list)
+    failures: list[Finding] = field(default_factory=list)
     configs: dict[str, str] = field(default_factory=dict)
     unread: list[Unread] = field(default_factory=list)
-    allowance: Allowance = field(default_factory=Allowance)
+    limit: SizeLimit = field(default_factory=SizeLimit)
     files: int = 0
-    has_text: bool = False
-    has_nodes_out: bool = False
+    start: str = ""  # of the first file that has any text
 
 
 def explain(files: Iterable[tuple[str, BinaryIO]], site: Signatures | None = None) -> Report:
     """`files` are (name, stream), read in turn. Raises BadInput past `MAX_BYTES` in all, or if none is text."""
-    known, read = site or built_in(), _Read()
+    signatures, read = known.signatures(site), _Read()
     for name, file in files:
-        _read_file(name, file, known, read)
-    if read.unread and not read.has_text:
+        _read_file(name, file, signatures, read)
+    if read.unread and not read.start:
         raise BadInput(f"{read.unread[0].source} cannot be read: {read.unread[0].why}. Give the output as plain text.")
-    _place_by_path(read.sightings)
+    _place_by_path(read.matches)
     # A lone paste is mostly a fragment of a config, in which what is missing proves nothing.
     whole = read.files > 1 or any("slurm.conf" in name for name in read.configs)
-    findings = judge(read.sightings, known, _compare(read.configs) if whole else ())
-    return Report(findings=tuple(findings), unread=tuple(read.unread), headline=_headline(findings, read))
+    findings = judge(read.matches, signatures, _compare(read.configs) if whole else ())
+    findings = job_output.merge(findings, read.failures)
+    past = recovery.findings(read.over)
+    crowded = dict.fromkeys(each.source for each in read.matches if each.overflowed)
+    read.unread += (Unread(name, f"one message names over {MOST_SUBJECTS:,} nodes or jobs") for name in crowded)
+    return Report(
+        findings=tuple(replace(each, runbook=signatures.runbooks.get(each.cause)) for each in (*findings, *past)),
+        unread=tuple(read.unread),
+        headline=_headline(len(findings), len(past), read.start),
+    )
 
 
-def _read_file(name: str, file: BinaryIO, known: Signatures, read: _Read) -> None:
+def _read_file(name: str, file: BinaryIO, signatures: Signatures, read: _Read) -> None:
     read.files += 1
-    tally, text = Tally(known, name), ""
+    source, text = mask(name), ""
+    scanner, recoveries, output = Scanner(signatures, name), recovery.Recoveries(source), job_output.JobOutput(source)
     try:
-        for block in read_blocks(file, read.allowance):
-            tally.read(block)
+        for block in read_blocks(file, read.limit):
+            first_number = scanner.lines_read
+            lines = scanner.read(block)
+            recoveries.read(lines, first_number, scanner.matches)
+            output.read(block)
             if len(text) <= _CONFIG_CHARACTERS:
                 text += block
     except Unreadable as why:
-        read.unread.append(Unread(mask(name), str(why)))
+        read.unread.append(Unread(source, str(why)))
     except OSError as error:
-        read.unread.append(Unread(mask(name), (error.strerror or "it cannot be read").lower()))
-    read.sightings += tally.sightings
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    start = text.encode(errors="ignore")
-    read.has_text |= bool(text.strip())
-    read.has_nodes_out |= bool(compiled("NODELIST").search(start) and compiled(_OUT_WITHOUT_REASON).search(start))
-    if name.endswith(".conf") or compiled(_CONFIG_LINE).search(start):
+        read.unread.append(Unread(source, (error.strerror or "it cannot be read").lower()))
+    current, over = recoveries.split(scanner.matches)
+    read.matches += current
+    read.over += over
+    read.failures += output.findings(scanner.matches)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    read.start = read.start or text.strip()
+    if name.endswith(".conf") or compiled(_CONFIG_LINE).search(text.encode(errors="ignore")):
         if len(text) > _CONFIG_CHARACTERS or sum(map(len, read.configs.values())) > _ALL_CONFIG_CHARACTERS:
-            read.unread.append(Unread(mask(name), "searched, but too much to compare with the other files"))
+            read.unread.append(Unread(source, "searched, but too much to compare with the other files"))
         else:
             read.configs[name if name not in read.configs else f"{name} ({read.files})"] = text
 
 
-def _place_by_path(sightings: Sequence[Sighting]) -> None:
+def _place_by_path(found: Sequence[Matches]) -> None:
     """A fault in `node02/munged.log` is on node02, if any line names such a node."""
-    named = {node for seen in sightings for node in seen.nodes}
-    for seen in sightings:
-        if seen.signature.host and not seen.subjects:
-            words = {*re.split(r"[/.]", seen.source), *re.split(r"[/._-]", seen.source)}
-            seen.subjects = seen.nodes = dict.fromkeys(sorted(words & named))
+    unplaced = [each for each in found if each.signature.host and not each.subjects()]
+    named = {node for each in found for node in each.nodes()} if unplaced else set()
+    for each in unplaced:
+        words = {*re.split(r"[/.]", each.source), *re.split(r"[/._-]", each.source)}
+        each.last_lines |= dict.fromkeys(sorted(words & named), 0)
 
 
 def _compare(configs: Mapping[str, str]) -> list[Finding]:
@@ -99,11 +129,11 @@ def _compare(configs: Mapping[str, str]) -> list[Finding]:
     ]
 
 
-def _headline(findings: Sequence[Finding], read: _Read) -> str:
-    if findings:
-        return f"{count(len(findings), 'separate cause')}, the deepest first" if len(findings) > 1 else ""
-    if not read.has_text:
+def _headline(current: int, over: int, text: str) -> str:
+    if current > 1:
+        return f"{count(current, 'separate cause')}, the deepest first"
+    if current or over:
+        return f"{count(over, 'fault')}, all over by the end of the log" if not current and over > 1 else ""
+    if not text:
         return "There is no text here to read, so there is no known cause. Paste the output itself, or attach a log."
-    if read.has_nodes_out:
-        return "Some nodes are out, but this text shows no known cause. Paste the output of sinfo -R, or ask why-node."
-    return "This text shows no known cause."
+    return next(step for shape, step in _NEXT_STEPS.items() if compiled(shape).search(text.encode(errors="ignore")))

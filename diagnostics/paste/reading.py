@@ -1,33 +1,30 @@
-"""Turns a file, however it was saved, into blocks of text of a bounded size."""
+"""Turns a file into blocks of text of a bounded size."""
 
-import codecs
+import gzip
 import io
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import webencodings
 
 from diagnostics.errors import BadInput
 
 MAX_BYTES = 256 * 2**20
 BLOCK_BYTES = 2**18
 
-_GZIP = b"\x1f\x8b"
 _NOT_TEXT = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-|PK\x03\x04|\x7fELF|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|LPKSHHRH"
 )
-_CONTROL = re.compile(rb"[\x01-\x06\x0e-\x19\x1c-\x1f]")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Bytes that are not UTF-8: Windows-1252's space and quotes are kept, and the rest go, so that no word is split.
-_STRAY = {0xDCA0: " ", 0xDC91: "'", 0xDC92: "'", 0xDC93: '"', 0xDC94: '"'}
+_CONTROL = re.compile("[\x01-\x06\x0e-\x19\x1c-\x1f]")
 
 
 class Unreadable(Exception):
     """The file, or the rest of it, is not text. The message says why."""
 
 
-class Allowance:
+class SizeLimit:
     """What is left of `MAX_BYTES`, over all the files of one question."""
 
     def __init__(self) -> None:
@@ -45,6 +42,27 @@ class Allowance:
             )
 
 
+def read_blocks(file: BinaryIO, limit: SizeLimit) -> Iterator[str]:
+    """The file's text, each block ending with a line, or failing that with a word. A paste is one block."""
+    limit.check(_size_of(file))
+    rest, checked = "", False
+    try:
+        for text in webencodings.iter_decode(_chunks(file, limit), "utf-8")[0]:
+            if not checked and len(_CONTROL.findall(text[:4096])) > 8 + len(text[:4096]) / 20:
+                raise Unreadable("it is not text")
+            rest, checked = rest + text, True
+            if len(rest) >= BLOCK_BYTES:
+                least = len(rest) - BLOCK_BYTES // 4
+                cut = rest.rfind("\n", least) + 1 or rest.rfind(" ", least) + 1 or len(rest)
+                yield rest[:cut]
+                rest = rest[cut:]
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        yield rest
+        how = "cut short" if isinstance(error, EOFError) else "damaged"
+        raise Unreadable(f"its compressed data is {how}") from None
+    yield rest
+
+
 def _size_of(file: BinaryIO) -> int:
     """The bytes left in the file, or 0 if only reading would tell."""
     if not file.seekable():
@@ -58,67 +76,12 @@ def _size_of(file: BinaryIO) -> int:
         file.seek(here)
 
 
-def read_blocks(file: BinaryIO, allowance: Allowance) -> Iterator[str]:
-    """The file's text, each block ending with a line, or failing that with a word."""
-    allowance.check(_size_of(file))
-    chunks = _unpacked(file)
-    head = next(chunks, b"")
-    decoder = _decoder(head)
-    rest = ""
-    try:
-        for chunk in chain([head], chunks):
-            allowance.spend(len(chunk))
-            rest += _UNDECODED.sub(lambda stray: _STRAY.get(ord(stray[0]), ""), decoder.decode(chunk))
-            if len(rest) > BLOCK_BYTES // 4:  # a paste is read as one block
-                cut = _cut(rest)
-                yield rest[:cut]
-                rest = rest[cut:]
-    except Unreadable:
-        yield rest
-        raise
-    yield rest
-
-
-def _cut(text: str) -> int:
-    least = max(0, len(text) - BLOCK_BYTES // 4)
-    return text.rfind("\n", least) + 1 or text.rfind(" ", least) + 1 or len(text)
-
-
-def _unpacked(file: BinaryIO) -> Iterator[bytes]:
-    chunks = iter(lambda: file.read(BLOCK_BYTES), b"")
-    head = next(chunks, b"")
-    return _gunzip(chain([head], chunks)) if head.startswith(_GZIP) else chain([head], chunks)
-
-
-def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Rotated logs. The gzip module would need to seek back over the bytes that showed the format."""
-    unpacker = zlib.decompressobj(wbits=31)
-    for packed in chunks:
-        while packed:
-            if unpacker.eof:
-                unpacker = zlib.decompressobj(wbits=31)
-            try:
-                yield unpacker.decompress(packed, BLOCK_BYTES)
-            except zlib.error:
-                raise Unreadable("its compressed data is damaged") from None
-            packed = unpacker.unconsumed_tail or unpacker.unused_data
-    yield unpacker.flush()
-    if not unpacker.eof:
-        raise Unreadable("its compressed data is cut short")
-
-
-def _decoder(head: bytes) -> codecs.IncrementalDecoder:
-    sample = head[:4096]
-    if sample.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif _NOT_TEXT.match(sample):
+def _chunks(file: Any, limit: SizeLimit) -> Iterator[bytes]:
+    stream: Any = file if hasattr(file, "peek") else io.BufferedReader(file)
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        stream = gzip.open(stream)  # noqa: SIM115 - the caller closes the file under it
+    if _NOT_TEXT.match(stream.peek(16)):
         raise Unreadable("it is not text")
-    elif abs(lean := sample[1::2].count(0) - sample[::2].count(0)) > len(sample) / 8:
-        encoding = "utf-16-le" if lean > 0 else "utf-16-be"
-    elif len(_CONTROL.findall(sample)) > 8 + len(sample) / 20:
-        raise Unreadable("it is not text")
-    else:
-        return codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
-    return codecs.getincrementaldecoder(encoding)("ignore")
+    while chunk := stream.read1(BLOCK_BYTES // 4):
+        limit.spend(len(chunk))
+        yield chunk

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 _ESCAPE = re.compile(r"\\{1,4}(?:u([0-9a-f]{4})|([nrt\"'/]))|#(01[125])(?=\D)", re.IGNORECASE)
 _ESCAPED = {"n": "\n", "r": "", "t": " ", "012": "\n", "011": " ", "015": ""}
 _COLOUR = re.compile(
-    r"(?:\x1b|\\(?:e|033|x1b)|\^\[|#033|\u241b|\ufffd)\[[0-9;?]{0,30}[a-z]|\[(?:\d\d?;){0,3}\d\d?m(?!\w{0,3}\])",
+    r"(?:\x1b|\\(?:e|033|x1b)|\^\[|#033|\u241b)\[[0-9;?]{0,30}[a-z]|\ufffd\[[0-9;]{0,30}m"
+    r"|\[(?:\d\d?;){0,3}\d\d?m(?!\w{0,3}\])",
     re.IGNORECASE,
 )
 _ENTITY = re.compile(r"&(?:amp;){0,2}(lt|gt|amp|quot|apos|nbsp|#\d{2,3}|#x[0-9a-f]{2});", re.IGNORECASE)
 _SLACK_LINK = re.compile(
     r"<(?:https?://|mailto:|tel:)(?:[^\s<>|]{1,2000}\|([^<>\n]{1,2000})|[^\s<>|]{1,2000})>", re.IGNORECASE
 )
-_UNSEEN = re.compile("[\1-\x08\x0e-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffd]")
+_UNSEEN = re.compile("[\1-\x08\x0e-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ud800-\udfff\ufeff]")
 _LOOK_ALIKES = {"'": "\u2018\u2019\u201a", '"': "\u201c\u201d\u201e", "-": "\u2010\u2011\u2013\u2212", "--": "\u2014"}
 
 _STAMP = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,:+Z-]{0,20}"
@@ -28,31 +29,36 @@ _PREFIXES = (
     r"[a-z][\w.-]{0,63} {1,40}\|(?= |$)",  # Compose
     rf"{_SYSLOG}(?= |$)",
     rf"{_STAMP}(?<=Z)(?: std(?:out|err) [FP])?(?= |$)",  # CI runners and container runtimes
+    r" {0,5}\d{1,6}:(?= |$)",  # srun --label
+    r"\[(?:rank|default)\d{1,6}\]:",  # PyTorch
+    r"\[\d{1,6},\d{1,6}\]<std(?:out|err)>:",  # mpirun --tag-output
 )
 _PREFIX = re.compile(rf"\n(?:(?:{'|'.join(_PREFIXES)}) ?){{1,8}}", re.IGNORECASE | re.MULTILINE)
 _LOGGED_BY = re.compile(_SYSLOG, re.IGNORECASE)
 
+_HEADING = re.compile(r"\s*(?:[A-Z][A-Z_()/:]+\s+){2,}(?:NODELIST|STATE|REASON)[A-Z()]*\s*")
 _NARROWEST = 30
 _USUAL_WIDTHS = {60, 72, 76, 80, 100, 120, 132}
+_TERMINAL_WIDTHS = {80, 100, 120, 132}
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class Lines:
     """The same lines twice: to quote, and without their prefixes, to match."""
 
     shown: list[str]
     bare: list[str]
 
-    def __add__(self, other: "Passage") -> "Passage":
-        return Passage(self.shown + other.shown, self.bare + other.bare)
+    def __add__(self, other: "Lines") -> "Lines":
+        return Lines(self.shown + other.shown, self.bare + other.bare)
 
-    def tail(self, lines: int, width: int) -> "Passage":
-        return Passage(*([line[-width:] for line in part[-lines:]] for part in (self.shown, self.bare)))
+    def tail(self, count: int, width: int) -> "Lines":
+        return Lines(*([line[-width:] for line in part[-count:]] for part in (self.shown, self.bare)))
 
 
-def clean(text: str) -> Passage:
+def clean(text: str) -> Lines:
     shown = "\n" + plain(text).removesuffix("\n")
-    return Passage(shown.split("\n")[1:], _PREFIX.sub("\n", shown).split("\n")[1:])
+    return Lines(shown.split("\n")[1:], _PREFIX.sub("\n", shown).split("\n")[1:])
 
 
 def plain(text: str) -> str:
@@ -77,25 +83,33 @@ def logged_by(line: str) -> str | None:
     return prefix["host"] if prefix else None
 
 
-def unwrapped(passage: Passage) -> Passage | None:
-    """A guess at the lines before a terminal broke them in mid-word: those that fill a likely width are run on."""
-    lengths = Counter(map(len, passage.shown))
+def unwrapped(lines: Lines) -> Lines | None:
+    """A guess at the lines before a terminal broke them in mid-word: those that fill a likely width are run on.
+
+    Bytes that were not UTF-8 are left out too, as one may stand inside a word.
+    """
+    lengths = Counter(map(len, lines.shown))
     longest = max(lengths)
     widths = {
         n for n, times in lengths.items() if n >= _NARROWEST and (times > 1 or n in _USUAL_WIDTHS or n == longest)
     }
+    in_table = False
     shown: list[str] = []
     bare: list[str] = []
     runs_on = False
-    for whole, line in zip(passage.shown, passage.bare, strict=True):
+    for whole, line in zip(lines.shown, lines.bare, strict=True):
         if runs_on:
             shown[-1] += line
             bare[-1] += line
         else:
             shown.append(whole)
             bare.append(line)
-        runs_on = len(whole) in widths or len(line) in widths
-    return Passage(shown, bare) if len(bare) < len(passage.bare) else None
+        # The rows of a table are as long as each other by design, so there only a terminal's own width counts.
+        in_table = in_table or bool(_HEADING.fullmatch(line))
+        likely = _TERMINAL_WIDTHS if in_table else widths
+        runs_on = not {len(whole), len(line)}.isdisjoint(likely)
+    mended = Lines(*([line.replace("\ufffd", "") for line in part] for part in (shown, bare)))
+    return mended if mended != lines else None
 
 
 def _unescape(escape: re.Match[str]) -> str:

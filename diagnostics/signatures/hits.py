@@ -1,31 +1,41 @@
-"""A match in its place: the line that holds it, what is around it, and how it is quoted."""
+"""A match in its place: the line that holds it, what is around it, and whether it counts."""
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from diagnostics.masking import mask
-from diagnostics.signatures.cleaning import Passage
+from diagnostics.signatures import quoting
+from diagnostics.signatures.cleaning import Lines
 from diagnostics.signatures.patterns import compiled, groups
 from diagnostics.signatures.signatures import Signature
 
-QUOTE_CHARACTERS = 400
 CONTEXT_LINES = 40
 LINE_BYTES = 2000  # of a longer line, only so much on each side of the match is read
 _NEAR_BYTES = 1200
 
-_SEARCHING = re.compile(rb"\b[ezf]?grep\s", re.IGNORECASE)
-_SUPPOSING = re.compile(rb"\b(?:if|unless|whether|when|while)\s(?:(?:the|an?)\s)?\Z", re.IGNORECASE)
+_SEARCHING = re.compile(r"\b[ezf]?grep\s", re.IGNORECASE)
+_SUPPOSING = re.compile(r"\b(?:if|unless|whether|when|while)\s(?:(?:the|an?)\s)?\Z", re.IGNORECASE)
+# A program's line starts with a time, its own name, or a field.
+_OUTPUT = re.compile(r"\W{0,3}(?:\d|[A-Z]\d{4} |[\w./@-]+(?:\[\d+\])?[:=]|[A-Z]{4,}\b)|\s*[\[{]")
+_TALKING = re.compile(
+    r"\b(?:i|we|you|my|our|your|they|somebody|someone|sa(?:ys?|id|w)|see[ns]?|such as|like|examples?|about|mentions?"
+    r"|docs|documentation|manual|wiki|means?|used to|never|messages?|prints?|gets?|got)\b",
+    re.IGNORECASE,
+)
+_WORDS_THEN_A_QUOTE = re.compile(r"""(?:[^\W\d_]+[,.]? +)+["'`](?:[\w\[\]./-]+: )*""")
+_DEFINING = re.compile(r"""[^"'`]{0,80}["'`] (?:means|is|are|was|usually|often|can|may|indicates|appears)\b""")
 
 
-class Page:
-    """A passage as the bytes that are matched, and the way back from an offset to its line."""
+class Block:
+    """Lines as the bytes that are matched, and the way back from an offset to its line."""
 
-    def __init__(self, passage: Passage) -> None:
-        self.passage = passage
-        self.text = "\n".join(passage.bare).encode()
+    def __init__(self, lines: Lines, whole: "Block | None" = None) -> None:
+        """`whole` is the block with nothing blanked out, which is where a match's surroundings are read."""
+        self.lines, self.whole = lines, whole or self
+        self.text = "\n".join(lines.bare).encode()
 
     @cached_property
     def starts(self) -> list[int]:
@@ -34,50 +44,72 @@ class Page:
     def line_at(self, offset: int) -> int:
         return bisect_right(self.starts, offset) - 1
 
+    def hits(self, signatures: Iterable[Signature], from_line: int = 0) -> Iterator["Hit"]:
+        """The matches that count and that end on `from_line` or below, signature by signature."""
+        for signature in signatures:
+            for match in compiled(signature.match).finditer(self.text):
+                if match.end() > self.starts[from_line] and (hit := Hit(self, signature, match)).counts():
+                    yield hit
+
 
 class Hit:
-    """One match. `line` is the line or lines that hold it."""
+    """One match. `before`, `matched` and `after` together are the line or lines that hold it."""
 
-    def __init__(self, page: Page, match: Any) -> None:
-        self.page, self.values = page, groups(match)
-        self.start = match.end() - len(match[0].lstrip())
-        self.end = max(self.start + 1, match.start() + len(match[0].rstrip()))
-        self.first, self.last = page.line_at(self.start), page.line_at(self.end - 1)
-        self.line_start = max(page.starts[self.first], self.start - LINE_BYTES)
-        self.line = page.text[self.line_start : min(page.starts[self.last + 1] - 1, self.end + LINE_BYTES)]
+    def __init__(self, block: Block, signature: Signature, match: Any) -> None:
+        self.signature, self._block, self._match = signature, block.whole, match
+        found = match[0]
+        start = match.end() - len(found.lstrip())
+        end = max(start + 1, match.start() + len(found.rstrip()))
+        self.first, self.last = block.line_at(start), block.line_at(end - 1)
+        self._column, self._size = start - block.starts[self.first], end - start
+        line_start, line_end = block.starts[self.first], block.starts[self.last + 1] - 1
+        self.before = block.text[max(line_start, start - LINE_BYTES) : start].decode(errors="ignore")
+        self.matched = block.text[start:end].decode(errors="ignore")
+        self.after = block.text[end : min(line_end, end + LINE_BYTES)].decode(errors="ignore")
+        self.line = self.before + self.matched + self.after
 
-    def stands(self, signature: Signature) -> bool:
+    @cached_property
+    def values(self) -> dict[str, str]:
+        return groups(self._match)
+
+    @property
+    def shown(self) -> str:
+        """The first line with its prefixes."""
+        return self._block.lines.shown[self.first]
+
+    @property
+    def prefix(self) -> str:
+        return self.shown.removesuffix(self._block.lines.bare[self.first])
+
+    @property
+    def is_in_prose(self) -> bool:
+        """Whether a person's sentence quotes the message."""
+        if self.prefix.strip("> ") or _OUTPUT.match(self.before):
+            return False
+        if self.before.strip() in ('"', "'", "`"):
+            return bool(_DEFINING.match(self.after))
+        return bool(_WORDS_THEN_A_QUOTE.fullmatch(self.before) or _TALKING.search(self.before.partition(":")[0]))
+
+    def counts(self) -> bool:
         """Whether the signature's guards let it count."""
-        typed = self.page.text[self.line_start : self.start]
-        if _SEARCHING.search(typed) and b"\n" not in self.line and len(self.line) < 200:
+        signature = self.signature
+        if len(self.line) < 200 and self.first == self.last and _SEARCHING.search(self.before):
             return False  # somebody looking for the message, not the message
-        if _SUPPOSING.search(typed[-20:]):
+        if _SUPPOSING.search(self.before[-20:]):
             return False  # a manual's "if the prolog failed"
-        if signature.unless and compiled(signature.unless).search(self.line):
+        if signature.unless and compiled(signature.unless).search(self.line.encode()):
             return False
         if signature.unless_near and self._is_near(signature.unless_near):
             return False
         return not signature.near or bool(compiled(signature.near).search(self._around()))
 
     def quote(self) -> str:
-        """The matched lines with their prefixes; of a long line, the part from just before the match."""
-        shown, bare = self.page.passage.shown[self.first], self.page.passage.bare[self.first]
-        whole = self.line_start == self.page.starts[self.first]
-        prefix = shown.removesuffix(bare).lstrip("> ") if whole else ""
-        line = mask(prefix + self.line.decode(errors="ignore"))
-        lead = mask(prefix + self.page.text[self.line_start : self.start].decode(errors="ignore"))
-        skipped = len(lead) - QUOTE_CHARACTERS // 3 if len(line) > QUOTE_CHARACTERS else 0
-        return "…" + line[skipped:] if skipped > 0 else line
-
-    def message(self) -> str:
-        return self.line[self.start - self.line_start :].decode(errors="ignore")
+        prefix = self.prefix.lstrip("> ") if self._column <= LINE_BYTES else ""
+        return quoting.quote(prefix, self.before, self.matched, self.after)
 
     def above(self) -> list[str]:
-        lines = self.page.passage.bare[max(0, self.first - CONTEXT_LINES) : self.first]
+        lines = self._block.lines.bare[max(0, self.first - CONTEXT_LINES) : self.first]
         return [line[:LINE_BYTES] for line in lines]
-
-    def prefixed(self) -> str:
-        return self.page.passage.shown[self.first]
 
     def _is_near(self, guard: str) -> bool:
         """Also where a terminal broke the guard's words in two."""
@@ -85,5 +117,6 @@ class Hit:
         return any(compiled(guard).search(text) for text in (around, around.replace(b"\n", b"")))
 
     def _around(self) -> bytes:
-        text = self.page.text[max(0, self.start - _NEAR_BYTES) : self.end + _NEAR_BYTES]
-        return self.prefixed()[:200].encode(errors="ignore") + b"\n" + text
+        start = self._block.starts[self.first] + self._column
+        text = self._block.text[max(0, start - _NEAR_BYTES) : start + self._size + _NEAR_BYTES]
+        return self.shown[:200].encode(errors="ignore") + b"\n" + text

@@ -1,13 +1,21 @@
-"""The signatures, for the live probes: the causes that a journal or a log shows."""
+"""The signatures, for the live probes: the causes that a journal, a log or a node's reason shows."""
+
+from functools import cache
 
 from diagnostics.findings import Finding
-from diagnostics.signatures.signatures import built_in
-from diagnostics.signatures.tally import Tally
-from diagnostics.signatures.verdict import judge
+from diagnostics.signatures.interpreters import INTERPRETERS
+from diagnostics.signatures.judge import judge
+from diagnostics.signatures.scanner import Scanner
+from diagnostics.signatures.signatures import Signatures, of_faults
 
 
 def scan(text: str, source: str) -> list[Finding]:
     """Deepest first. `source` names the text in the evidence."""
-    tally = Tally(built_in(), source)
-    tally.read(text)
-    return judge(tally.sightings, built_in())
+    scanner = Scanner(_signatures(), source)
+    scanner.read(text)
+    return judge(scanner.matches, _signatures())
+
+
+@cache
+def _signatures() -> Signatures:
+    return of_faults(INTERPRETERS)

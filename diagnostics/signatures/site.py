@@ -11,8 +11,8 @@ from diagnostics.causes import Cause, catalogue, holes
 from diagnostics.errors import BadInput
 from diagnostics.findings import Severity, Step
 from diagnostics.signatures.patterns import compiled
-from diagnostics.signatures.signatures import Signature, Signatures, built_in
-from diagnostics.signatures.tally import Tally
+from diagnostics.signatures.scanner import Scanner
+from diagnostics.signatures.signatures import Signature, Signatures
 from diagnostics.textfile import read_toml
 
 
@@ -89,9 +89,10 @@ class _Entry(_Table):
 
 
 def load(path: Path) -> Signatures:
-    """What drainbot ships, with the file's entries added. Raises BadInput with the place of the first mistake."""
+    """What the file adds to drainbot's own. Raises BadInput with the place of the first mistake."""
     tables = read_toml(path)
-    causes, signatures, runbooks = dict(catalogue()), list(built_in().signatures), {}
+    causes, runbooks = dict(catalogue()), {}
+    signatures: list[Signature] = []
     for cause_id, table in tables.items():
         place = f'{path}, ["{cause_id}"]'
         entry = _entry(table, place)
@@ -142,7 +143,7 @@ def _cause(cause_id: str, entry: _Entry, ids: set[str], place: str) -> Cause:
 
 
 def _try_example(signature: Signature, causes: Mapping[str, Cause], place: str) -> None:
-    tally = Tally(Signatures(signatures=(signature,), causes=causes), "example")
-    tally.read(signature.example)
-    if not tally.sightings:
+    scanner = Scanner(Signatures(signatures=(signature,), causes=causes), "example")
+    scanner.read(signature.example)
+    if not scanner.matches:
         raise BadInput(f"{place}: it does not match its own example; mend one of them.")

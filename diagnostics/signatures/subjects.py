@@ -9,8 +9,10 @@ from diagnostics.errors import BadInput
 from diagnostics.masking import mask
 from diagnostics.signatures.cleaning import logged_by
 from diagnostics.signatures.patterns import compiled, groups
+from diagnostics.words import clip
 
 _MOST_NAMES = 20_000
+_LONGEST_NAME = 400
 
 _STATE = (
     r"(?:idle|down|drain(?:ed|ing)?|drng|alloc(?:ated)?|mix(?:ed)?|comp(?:leting)?|unk(?:nown)?|inval(?:id)?|maint)"
@@ -41,71 +43,75 @@ _WORDS = {"is", "are", "was", "were", "still", "node", "nodes", "has", "localhos
 
 
 def is_job(cause_id: str) -> bool:
-    return cause_id.startswith("job.")
+    return cause_id.startswith(("job.", "failure."))
 
 
 def is_app(cause_id: str) -> bool:
     return cause_id.startswith("marathon.")
 
 
-def nodes(named: str | None, line: str, before: Sequence[str]) -> list[str]:
-    """The nodes that the signature captured, or else that the line or its `scontrol` record names."""
-    if named and (listed := names(named)):
-        return listed
-    if record := _in_record(r"\bNodeName={nodes}", "nodes", line, (*before, line)):
-        return names(record)
+def nodes(named: str | None, line: str, before: Sequence[str]) -> str:
+    """The hostlist that the signature captured, or else that the line or its `scontrol` record names."""
+    if named and names(named):
+        return named
+    if record := _in_record("NodeName", "nodes", line, (*before, line)):
+        return record
     if fleet := [groups(match)["nodes"] for match in compiled(_PARALLELCLUSTER).finditer(line.encode())]:
-        return names(",".join(dict.fromkeys(fleet)))
+        return ",".join(dict.fromkeys(fleet))
     for form in (*_SURE_FORMS, *_LOOSE_FORMS):
-        found = _captured(form, line, "nodes") or ""
-        if (form in _SURE_FORMS or _NUMBERED.match(found)) and (listed := names(found)):
-            return listed
-    return []
+        found = _captured(form, line, "nodes")
+        if (form in _SURE_FORMS or _NUMBERED.match(found)) and names(found):
+            return found
+    return ""
 
 
-def logging_host(shown: str, before: Sequence[str]) -> list[str]:
+def logging_host(shown: str, before: Sequence[str]) -> str:
     """The host in the line's syslog prefix, or in the shell prompt above it."""
     if host := logged_by(shown):
-        return names(host.split(".")[0])
+        return host.split(".")[0]
     for line in reversed(before):
         if _ON_MANY_HOSTS.search(line):
-            return names(_captured(r"^{nodes}: ", shown[:300], "nodes") or "")
+            return _captured(r"^{nodes}: ", shown[:300], "nodes")
         if _ABOUT_OTHER_HOSTS.search(line):
             break
         if "@" in line and (host := _captured(_PROMPT, line, "nodes")):
-            return names(host)
-    return []
+            return host
+    return ""
 
 
-def jobs(named: str | None, line: str, before: Sequence[str]) -> list[str]:
-    found = named or next(filter(None, (_captured(form, line, "job") for form in _JOB_FORMS)), None)
-    found = found or _in_record(r"\bJobId={job}", "job", line, before)
-    return [found] if found else []
+def job(named: str | None, line: str, before: Sequence[str]) -> str:
+    found = named or next(filter(None, (_captured(form, line, "job") for form in _JOB_FORMS)), "")
+    return found or _in_record("JobId", "job", line, before)
 
 
-def _in_record(heading: str, name: str, line: str, before: Sequence[str]) -> str | None:
+def expand(cause_id: str, named: str) -> tuple[str, ...]:
+    """The subjects that the text names, which for this cause is a job, an app or a hostlist."""
+    if not named:
+        return ()
+    if is_app(cause_id):
+        return (clip(mask(named), _LONGEST_NAME),)
+    return (named,) if is_job(cause_id) else names(named)
+
+
+def _in_record(key: str, name: str, line: str, before: Sequence[str]) -> str:
     if not _RECORD_FIELD.search(line):
-        return None
-    return next(filter(None, (_captured(heading, above, name) for above in reversed(before))), None)
+        return ""
+    headings = (above for above in reversed(before) if key.lower() in above.lower())
+    return next(filter(None, (_captured(rf"\b{key}={{{name}}}", above, name) for above in headings)), "")
 
 
-def _captured(form: str, line: str, name: str) -> str | None:
+def _captured(form: str, line: str, name: str) -> str:
     match = compiled(form).search(line.encode())
-    return groups(match).get(name) if match else None
+    return groups(match).get(name, "") if match else ""
 
 
-def names(text: str) -> list[str]:
-    """The names in a hostlist. None if it is malformed, or is a token that only looks like a name."""
-    if not text or _is_secret(text):
-        return []
+@lru_cache(maxsize=2048)  # a log names the same nodes over and over
+def names(text: str) -> tuple[str, ...]:
+    """The names in a hostlist. There are none if it is malformed, or is a token that only looks like a name."""
+    if not text or mask(text) != text:
+        return ()
     try:
-        return [
-            name for name in hostlist.expand(text, _MOST_NAMES) if name.lower() not in _WORDS and not name.isdigit()
-        ]
+        listed = hostlist.expand(text, _MOST_NAMES)
     except BadInput:
-        return []
-
-
-@lru_cache(maxsize=4096)  # a log names the same nodes over and over
-def _is_secret(name: str) -> bool:
-    return mask(name) != name
+        return ()
+    return tuple(name for name in listed if name.lower() not in _WORDS and not name.isdigit())

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
+import webencodings
 from pydantic import BaseModel, ValidationError
 
 from diagnostics.errors import BadInput, CannotAnswer
@@ -15,6 +16,7 @@ from diagnostics.masking import mask
 from diagnostics.transport.commands import Barrier, Call, Output, Transport, Unreachable, source_of
 
 MAX_BYTES = 500_000_000
+_OWNER_ONLY = 0o600  # a recording holds everybody's jobs, and any secret that masking missed
 _Key = tuple[str | None, str, tuple[tuple[str, str], ...]]
 
 
@@ -83,7 +85,10 @@ class Recorder:
         data = recording.model_dump_json(indent=1).encode() + b"\n"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, _OWNER_ONLY), "wb") as file:
+                if path.is_file():  # it may have been there before, open to all
+                    os.fchmod(file.fileno(), _OWNER_ONLY)
+                file.write(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
         except OSError as error:
             raise _unwritable(path, error.strerror) from None
 
@@ -105,7 +110,7 @@ class Replay:
                 data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(MAX_BYTES + 1)
             if len(data) > MAX_BYTES:
                 raise BadInput(f"{path} holds more than {MAX_BYTES:,} bytes; record a narrower question.")
-            return cls(Recording.model_validate_json(data.removeprefix(b"\xef\xbb\xbf")))
+            return cls(Recording.model_validate_json(webencodings.decode(data, "utf-8")[0]))
         except (OSError, EOFError, zlib.error) as error:
             raise BadInput(f"{path} cannot be read ({getattr(error, 'strerror', None) or error}); check it.") from None
         except ValidationError as error:

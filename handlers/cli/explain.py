@@ -27,14 +27,14 @@ def explain(
     """Name the cause in pasted output, log files or a folder."""
     from bot.settings import load_settings
     from diagnostics.paste import answer
-    from diagnostics.paste.reading import Allowance
+    from diagnostics.paste.reading import SizeLimit
     from diagnostics.signatures import site
 
     own = load_settings(config).signatures
     signatures = site.load(own) if own else None
     unread: list[Unread] = []
     files = _find(paths or [Path("-")], unread)
-    Allowance().check(sum(path.stat().st_size for path in files.values() if path))
+    SizeLimit().check(sum(path.stat().st_size for path in files.values() if path))
     report = answer.explain(_opened(files, unread), signatures)
     print_report(replace(report, unread=(*unread, *report.unread)), as_json)
 

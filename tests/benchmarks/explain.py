@@ -10,9 +10,9 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from diagnostics.signatures.signatures import built_in
+from diagnostics.paste import known
 
-EXAMPLES = [signature.example for signature in built_in().signatures]
+EXAMPLES = [signature.example for signature in known.signatures().signatures]
 # It reports on itself, because the peak that wait4 gives is never less than the parent's.
 MEASURED = """
 import atexit, sys, time

@@ -181,7 +181,11 @@ def test_a_pasted_path_that_is_not_munges_stays_out_of_commands(path):
 
 def test_harmless_text_has_no_known_cause():
     answer = report(QUIET)
-    assert (answer.findings, answer.headline) == ((), "This text shows no known cause.")
+    assert answer.findings == ()
+    assert answer.headline.startswith("This text shows no known cause. ")
+    assert "Paste the lines before and after it" in report("all is well").headline
+    assert "why-pending" in report("12 batch a alice PD 0:00 1 (None)").headline
+    assert "why-failed" in report("srun: Terminating StepId=12.0").headline
     assert "sinfo -R" in report("PARTITION NODES STATE NODELIST\nbatch* 2 drain node[01-02]").headline
     assert "no text" in report("").headline
 
@@ -242,6 +246,11 @@ def test_a_rotated_log_is_unpacked_and_its_damage_is_reported():
     assert causes(packed) == ["munge.bad-permissions"]
     answer = report(packed[:-4])
     assert (len(answer.findings), answer.unread[0].why) == (1, "its compressed data is cut short")
+
+
+def test_a_byte_that_is_not_utf8_is_marked_and_not_dropped():
+    assert top("slurmd: fatal: échec".encode("cp1252")).evidence[0].text == "slurmd: fatal: \ufffdchec"
+    assert top("slurmd: fatal: échec".encode("utf-16")).evidence[0].text == "slurmd: fatal: échec"
 
 
 def test_a_picture_is_unread_and_alone_is_refused():

@@ -8,10 +8,10 @@ import textwrap
 
 import pytest
 
-from diagnostics.signatures.signatures import built_in
+from diagnostics.paste import known
 from tests.diagnostics.paste.cases import PASTES, causes
 
-TEXTS = [*(paste["text"] for paste in PASTES), *(signature.example for signature in built_in().signatures)]
+TEXTS = [*(paste["text"] for paste in PASTES), *(signature.example for signature in known.signatures().signatures)]
 PROSE = [
     "안녕하세요, 노드가 갑자기 안 됩니다. 아래 로그를 봐 주세요.",
     "お疲れ様です。ジョブが始まりません。ログは以下の通りです。",

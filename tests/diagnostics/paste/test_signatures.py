@@ -2,13 +2,13 @@ import pytest
 
 from deploy.docs.causes import page
 from diagnostics.causes import catalogue, holes
+from diagnostics.paste import known
 from diagnostics.signatures.patterns import compiled
-from diagnostics.signatures.signatures import built_in
-from diagnostics.signatures.tally import Tally
+from diagnostics.signatures.scanner import Scanner
 from diagnostics.slurm.pending.reasons import look_up
 from tests.diagnostics.paste.cases import CAUSE_IDS, PASTES, causes, top
 
-SIGNATURES = built_in().signatures
+SIGNATURES = known.signatures().signatures
 
 HARMLESS = [
     "PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ncomp*   up   infinite   4   idle node[01-04]",
@@ -133,9 +133,9 @@ def test_a_look_alike_is_harmless(text):
 
 @pytest.mark.parametrize("signature", SIGNATURES, ids=lambda signature: signature.cause)
 def test_a_signature_is_triggered_by_its_example(signature):
-    tally = Tally(built_in(), "example")
-    tally.read(signature.example)
-    assert signature in [sighting.signature for sighting in tally.sightings]
+    scanner = Scanner(known.signatures(), "example")
+    scanner.read(signature.example)
+    assert signature in [each.signature for each in scanner.matches]
     assert top(signature.example).cause == signature.cause
     captured = {name.decode() for name in compiled(signature.match).groupindex}
     assert all(holes(sentence) <= captured for sentence in signature.says)

@@ -23,6 +23,14 @@ async def test_a_replay_gives_what_was_recorded_with_its_time(tmp_path, name):
     assert await Replay.load(tmp_path / name).run(calls) == outputs
 
 
+@pytest.mark.parametrize("was_there", [False, True])
+def test_a_recording_is_readable_by_its_owner_alone(tmp_path, was_there):
+    if was_there:
+        (tmp_path / "calls.json").touch(0o644)
+    Recorder(Local(), "slurm").save(tmp_path / "calls.json")
+    assert (tmp_path / "calls.json").stat().st_mode & 0o777 == 0o600
+
+
 async def test_secrets_are_not_recorded(tmp_path):
     recorder = Recorder(Local(), "slurm")
     await recorder.run([ECHO(text=TOKEN)])

@@ -1,4 +1,4 @@
-"""From sightings to findings: one for each separate cause, deepest first, with its symptoms folded under it."""
+"""From matches to findings: one for each separate cause, deepest first, with its symptoms folded under it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,38 +6,38 @@ from dataclasses import replace
 from diagnostics.causes import Cause, depth_of_hint
 from diagnostics.findings import Finding
 from diagnostics.signatures import wording
+from diagnostics.signatures.matches import Matches
 from diagnostics.signatures.signatures import Signatures
 from diagnostics.signatures.subjects import is_job
-from diagnostics.signatures.tally import Sighting
 
 _FOLDED_EVIDENCE = 2  # lines for each symptom
 
 
-def judge(sightings: Iterable[Sighting], known: Signatures, measured: Sequence[Finding] = ()) -> list[Finding]:
+def judge(matched: Iterable[Matches], known: Signatures, measured: Sequence[Finding] = ()) -> list[Finding]:
     """`measured` are findings from comparing files. The log lines of the same cause become their evidence."""
-    by_cause: dict[str, list[Sighting]] = {finding.cause: [] for finding in measured}
+    by_cause: dict[str, list[Matches]] = {finding.cause: [] for finding in measured}
     shown = set(by_cause)
     written = {signature: place for place, signature in enumerate(known.signatures)}
-    for seen in sorted(sightings, key=lambda each: (each.signature.weak, written[each.signature])):
+    for seen in sorted(matched, key=lambda each: (each.weak, written[each.signature])):
         by_cause.setdefault(seen.signature.cause, []).append(seen)
-        if not seen.signature.weak:
+        if not seen.weak:
             shown.add(seen.signature.cause)
     kept: list[Finding] = []
     for cause_id in sorted(by_cause, key=lambda each: _depth(known.causes[each], each in shown)):
         kept += (finding for finding in measured if finding.cause == cause_id)
         if by_cause[cause_id] and (left := _fold(by_cause[cause_id], kept, known.causes)) is not None:
             kept.append(wording.finding(known.causes[cause_id], by_cause[cause_id], left))
-    return [replace(finding, runbook=known.runbooks.get(finding.cause)) for finding in kept]
+    return kept
 
 
 def _depth(cause: Cause, shown: bool) -> tuple[float, float]:
     return cause.depth if shown else depth_of_hint(cause), cause.depth
 
 
-def _fold(seen: Sequence[Sighting], kept: list[Finding], causes: Mapping[str, Cause]) -> tuple[str, ...] | None:
+def _fold(seen: Sequence[Matches], kept: list[Finding], causes: Mapping[str, Cause]) -> tuple[str, ...] | None:
     """Quotes one cause's lines under the findings that account for them. Returns the subjects left; None if done."""
     cause_id = seen[0].signature.cause
-    left = tuple(dict.fromkeys(name for each in seen for name in each.subjects))
+    left = tuple(dict.fromkeys(name for each in seen for name in each.subjects()))
     for index, deeper in enumerate(kept):
         if cause_id not in {deeper.cause, *_consequences(deeper.cause, causes)}:
             continue
