@@ -1,6 +1,6 @@
 import pytest
 
-from diagnostics.masking import MASK, mask
+from diagnostics.masking import MASK, mask, mask_reason
 
 SECRET = "Zq81hunter2Zq81hunter2Zq81"
 
@@ -59,6 +59,24 @@ LEAKS = [
     "url=https%3A%2F%2Fb%2Fc%3FX-Amz-Signature%3D{}",
     "redis-cli -h cache -a {} ping",
     "echo 'root:{}' | chpasswd",
+    "MUNGE_KEY={} slurmd -D",
+    "export WANDB_KEY='a {}'",
+    "USER=admin PASS={}",
+    "IPMIPASS={}",
+    "ipmitool -I lanplus -H bmc1 -U admin -P{} sel list",
+    "ipmitool -P 'a {}' sel list",
+    "racadm -r bmc1 -u root -p {} getsel",
+    "ipmi-sensors -h bmc1 -u root -p {}",
+    "sshpass -p {} ssh -p 22 bmc1",
+    "ldapsearch -x -D cn=admin -w {} uid=alice",
+    "smbclient //nas/share -U alice%{}",
+    "snmpwalk -v2c -c {} switch1",
+    "DefaultEndpointsProtocol=https;AccountName=lab;AccountKey={}==;EndpointSuffix=core.example",
+    "Server=db;Uid=slurm;Pwd={}",
+    "wandb login {}",
+    "wandb login --relogin {}",
+    "Access key ID,Secret access key\nAKIA" + "A1" * 8 + ",{0}/{0}",
+    "nvapi-{}",
 ]
 
 ORDINARY = [
@@ -84,6 +102,10 @@ ORDINARY = [
     "munge_key: /etc/munge/munge.key",
     "check_fs_mount: PASS: node01",
     "KillWait=30 pass=3 fail=0",
+    "PASS=12 FAIL=0 MUNGE_KEY=/etc/munge/munge.key WCKey=physics",
+    "wandb login failed: run wandb login --relogin",
+    "ipmitool -H bmc1 -p 623 power status",
+    "ldapsearch -x -W uid=alice",
 ]
 
 
@@ -93,6 +115,14 @@ def test_a_secret_is_masked_once(leak):
     assert "hunter2" not in masked
     assert MASK in masked
     assert mask(masked) == masked
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_masked_reason_shows_a_change_of_its_secret_and_survives_masking_again(leak):
+    masked, changed = mask_reason(leak.format(SECRET)), mask_reason(leak.format(SECRET + "x"))
+    assert "hunter2" not in masked
+    assert masked != changed
+    assert mask(masked) == mask_reason(masked) == masked
 
 
 def test_an_aws_key_id_is_masked():
