@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from diagnostics.errors import CannotAnswer
+from diagnostics.masking import mask_reason
 from diagnostics.slurm.client.nodes import HOSTLIST, Node
 from diagnostics.slurm.client.table import epoch
 from diagnostics.system import PastReason
@@ -50,7 +51,14 @@ def has_no_accounting(output: Output) -> bool:
 def parse_events(output: Output) -> list[PastReason]:
     parts = _RECORD.split(output.stdout if output.ok else "")[1:]
     events = [
-        PastReason(node=node, state=state, reason=reason.strip(), reason_by=by or None, start=began, end=epoch(end))
+        PastReason(
+            node=node,
+            state=state,
+            reason=mask_reason(reason.strip()),
+            reason_by=by or None,
+            start=began,
+            end=epoch(end),
+        )
         for node, start, end, state, by, reason in zip(*(parts[field::6] for field in range(6)), strict=True)
         if (began := epoch(start))
     ]

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
+from diagnostics.masking import mask_reason
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.table import columns, optional, rows
 from diagnostics.transport.commands import WORDS, Command, Output
@@ -98,7 +99,7 @@ def parse_inventory(output: Output) -> dict[str, list[NodeGroup]]:
                     gres=_gres(optional(row["Gres"]) or ""),
                     features=frozenset(filter(optional, row["Features"].split(","))),
                     state=row["StateComplete"].lower(),
-                    reason=optional(row["Reason"]) or "",
+                    reason=mask_reason(optional(row["Reason"]) or ""),
                 )
             )
     return inventory

@@ -10,6 +10,7 @@ from datetime import datetime
 
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
+from diagnostics.masking import mask_reason
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.table import epoch, optional
 from diagnostics.threads import compute
@@ -136,7 +137,7 @@ def _parse_node(record: str, read_at: datetime) -> Node | None:
         name=fixed.split(maxsplit=1)[0],
         base=base,
         flags=frozenset(flags),
-        reason=reason["first"] + reason["rest"].replace("\n" + " " * 10, "\n") if reason else "",
+        reason=mask_reason(reason["first"] + reason["rest"].replace("\n" + " " * 10, "\n")) if reason else "",
         reason_by=reason["by"] if reason else None,
         since=epoch(reason["at"] or "") if reason else None,
         partitions=items("Partitions"),
