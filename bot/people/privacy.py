@@ -19,7 +19,7 @@ from diagnostics.words import listed
 RULES_SECONDS = 10  # how long a change to PrivateData, or to somebody's rights, can go unnoticed
 
 _NAMES_IN_LOGS = frozenset({Private.JOBS, Private.PAST_JOBS, Private.RESERVATIONS})
-_WITHHELD = Evidence("Shown only to operators", "Logs and process lists may name jobs that this cluster keeps private.")
+_WITHHELD = Evidence("Shown only to operators", "The evidence may hold data that is private on this cluster.")
 
 
 async def answer(cluster: Cluster, asker: Asker, shows: Shows, ask: Callable[[Viewer], Awaitable[Report]]) -> Report:
@@ -62,17 +62,25 @@ async def same_for_channel(cluster: Cluster, viewer: Viewer, shows: Shows) -> bo
 
 def screen(report: Report, viewer: Viewer, shows: Shows) -> Report:
     """It goes by fields, never by words, so it also serves for a report that was shared or stored."""
-    if shows is not Shows.NODES or not viewer.hidden & _NAMES_IN_LOGS:
-        return report
-    return replace(report, findings=tuple(map(_without_names, report.findings)))
+    if shows is Shows.NODES and viewer.hidden & _NAMES_IN_LOGS:
+        return replace(report, findings=tuple(map(_without_names, report.findings)))
+    if shows is Shows.JOBS and viewer.hidden & {Private.NODES, Private.PARTITIONS}:  # which explain every verdict
+        return replace(report, findings=tuple(replace(_in_general(found), diagnose=()) for found in report.findings))
+    return report
 
 
 def _without_names(finding: Finding) -> Finding:
     if finding.private:
-        known = catalogue().get(finding.cause) or catalogue()["unknown"]
-        summary = f"{brief(finding.subjects)}: {known.title}." if finding.subjects else f"{known.title}."
-        return replace(finding, summary=summary, detail=known.meaning, next_steps=(), evidence=(_WITHHELD,))
+        return _in_general(finding)
     return replace(finding, evidence=(_WITHHELD,)) if finding.evidence else finding
+
+
+def _in_general(finding: Finding) -> Finding:
+    """The same verdict in the catalogue's words, which name nothing."""
+    known = catalogue().get(finding.cause) or catalogue()["unknown"]
+    about = f"Job {listed(finding.subjects)} ({finding.outlook})" if finding.outlook else brief(finding.subjects)
+    summary = f"{about}: {known.title}." if finding.subjects else f"{known.title}."
+    return replace(finding, summary=summary, detail=known.meaning, next_steps=(), evidence=(_WITHHELD,))
 
 
 async def _viewer(cluster: Cluster, asker: Asker) -> Viewer:

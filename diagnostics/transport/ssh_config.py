@@ -20,7 +20,7 @@ from cachetools import TTLCache, cachedmethod
 from diagnostics.errors import BadInput
 from diagnostics.words import clip
 
-KEEP_SECONDS = 3600  # a route that fails is looked up again at once
+KEEP_SECONDS = 24 * 3600  # unless the route fails, or the config is edited
 _MOST_KEPT = 20_000
 _MOST_HOPS = 8
 _RESOLVE_SECONDS = 20  # `Match exec` runs programs, and CanonicalizeHostname asks DNS
@@ -70,12 +70,18 @@ class SshConfig:
         self._routes: TTLCache[object, Route] = TTLCache(_MOST_KEPT, KEEP_SECONDS)
         self._lock = threading.Lock()
 
-    @cachedmethod(lambda self: self._routes, key=lambda _, destination: destination, lock=lambda self: self._lock)
+    def _key(self, *arguments: object) -> object:
+        try:
+            return arguments, (self._path or Path.home() / ".ssh/config").stat().st_mtime_ns
+        except OSError:
+            return arguments, None
+
+    @cachedmethod(lambda self: self._routes, key=_key, lock=lambda self: self._lock)
     def route(self, destination: str) -> Route:
         """For `[user@]host[:port]`."""
         return self._route(destination, None, 0)
 
-    @cachedmethod(lambda self: self._routes, key=lambda _, node, login: (node, login), lock=lambda self: self._lock)
+    @cachedmethod(lambda self: self._routes, key=_key, lock=lambda self: self._lock)
     def node_route(self, node: str, login: Route | None) -> Route:
         """Through the login host and as its account, except where the config says otherwise."""
         if login and node == login.host:
@@ -93,10 +99,10 @@ class SshConfig:
             route = replace(route, identity=login.identity)
         return replace(route, known_hosts=tuple(dict.fromkeys(route.known_hosts + login.known_hosts)))
 
-    def forget(self, *key: object) -> None:
+    def forget(self, *arguments: object) -> None:
         """Given the arguments of `route` or `node_route`."""
         with self._lock:
-            self._routes.pop(key if len(key) > 1 else key[0], None)
+            self._routes.pop(self._key(*arguments), None)
 
     def _route(self, destination: str, via: Route | None, hops: int) -> Route:
         """Jump hosts become routes of their own, as asyncssh would not check their keys."""

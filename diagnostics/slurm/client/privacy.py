@@ -1,7 +1,8 @@
 """What PrivateData hides, and from whom. slurmctld and slurmdbd each have a setting of their own."""
 
+import asyncio
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.transport.commands import WORD, Command, Output, Transport, Unreachable
@@ -21,6 +22,8 @@ USER_RIGHTS = Command(
     seconds=8,
 )
 
+PATIENCE_SECONDS = 2  # with slurmctld, when there is a slurm.conf to go by
+
 _ASSUMED_OF_DBD = frozenset({Private.PAST_JOBS, Private.USERS, Private.ACCOUNTS, Private.EVENTS})
 _ASSUMED = _ASSUMED_OF_DBD | {Private.JOBS, Private.USAGE, Private.RESERVATIONS}
 _PRIVATE_DATA = re.compile(r"^PrivateData += *(\S+)", re.MULTILINE)
@@ -34,23 +37,31 @@ class Rights:
 
 async def read_private_data(transport: Transport, ask_dbd: bool = True) -> Viewer:
     """What the cluster shows to somebody with no account. What cannot be read is taken as hidden."""
+    asking = asyncio.create_task(transport.run([RUNNING_CONFIG()]))
     try:
-        running, dbd = await transport.run([RUNNING_CONFIG(), DBD_CONFIG()])
+        [dbd] = await transport.run([DBD_CONFIG()])
+        await asyncio.wait([asking], timeout=PATIENCE_SECONDS if dbd.ok else None)
+        return _anybody(asking.result()[0] if asking.done() else None, dbd, ask_dbd)
     except Unreachable as error:
         return Viewer(hidden=_ASSUMED, unread=str(error).removesuffix("."))
-    config = parse_running_config(running)
-    # sacctmgr prints slurm.conf's setting, which it knows while slurmctld is down, and then slurmdbd's.
+    finally:
+        asking.cancel()
+        await asyncio.gather(asking, return_exceptions=True)
+
+
+def _anybody(running: Output | None, dbd: Output, ask_dbd: bool) -> Viewer:
+    """sacctmgr first prints slurm.conf's setting, which will do while slurmctld is slow or down."""
     on_file, _, of_dbd = dbd.stdout.partition("SlurmDBD configuration")
-    queue, accounting = _kinds(running.stdout if config else on_file), _kinds(of_dbd)
+    config = parse_running_config(running) if running else {}
+    queue, accounting = _kinds(running.stdout if running and config else on_file), _kinds(of_dbd)
     if queue is None:
-        return Viewer(hidden=_ASSUMED, unread=running.why)
-    viewer = Viewer(hidden=queue | {Private.PAST_JOBS} if Private.JOBS in queue else queue)
+        return Viewer(hidden=_ASSUMED, unread=running.why if running else "slurmctld does not answer")
+    hidden = queue | {Private.PAST_JOBS} if Private.JOBS in queue else queue
     if accounting is not None:
-        past = {Private.PAST_JOBS if kind is Private.JOBS else kind for kind in accounting}
-        return replace(viewer, hidden=viewer.hidden | past)
+        return Viewer(hidden=hidden | {Private.PAST_JOBS if kind is Private.JOBS else kind for kind in accounting})
     if not ask_dbd or (config and "slurmdbd" not in config.get("AccountingStorageType", "")):
-        return viewer
-    return Viewer(hidden=viewer.hidden | _ASSUMED_OF_DBD, unread="slurmdbd does not answer")
+        return Viewer(hidden=hidden)
+    return Viewer(hidden=hidden | _ASSUMED_OF_DBD, unread=dbd.why if dbd.status is None else "slurmdbd does not answer")
 
 
 async def read_rights(transport: Transport, user: str) -> Rights:

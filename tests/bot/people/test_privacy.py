@@ -1,5 +1,6 @@
-"""The gate's rules. tests/live/test_privacy.py tries them on a real Slurm."""
+"""The gate's rules. tests/live/privacy/ tries them on a real Slurm."""
 
+import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -8,7 +9,8 @@ import pytest
 from bot.clusters import Cluster
 from bot.people.directory import CHANNEL, Asker
 from bot.people.privacy import Shows, admit, channel_viewer, same_for_channel, screen
-from diagnostics.findings import Evidence, Finding, Report, Resume, Step
+from diagnostics.findings import Evidence, Finding, Outlook, Report, Resume, Step
+from diagnostics.slurm.client import privacy
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Output
 from diagnostics.viewer import Hidden, Private
@@ -104,6 +106,25 @@ async def test_an_answer_about_nodes_keeps_its_verdict_and_loses_what_may_name_a
     assert screen(report, await admit(cluster, OPERATOR, Shows.NODES), Shows.NODES) == report
 
 
-async def test_hidden_nodes_are_for_operators():
+async def test_hidden_nodes_are_for_operators_and_a_job_still_gets_its_verdict():
+    cluster = cluster_with("nodes")
     with pytest.raises(Hidden, match="keeps nodes private"):
-        await admit(cluster_with("nodes"), ALICE, Shows.NODES)
+        await admit(cluster, ALICE, Shows.NODES)
+    blocked = Finding(
+        cause="job.nodes-unavailable", subjects=("7",), summary="gpu03", outlook=Outlook.BLOCKED, diagnose=("gpu03",)
+    )
+    shown = screen(Report(findings=(blocked,)), await admit(cluster, ALICE, Shows.JOBS), Shows.JOBS)
+    assert "gpu03" not in repr(shown)
+    assert shown.findings[0].summary.startswith("Job 7 (blocked): ")
+
+
+async def test_a_controller_that_hangs_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(privacy, "PATIENCE_SECONDS", 0.01)
+    cluster = cluster_with(on_file="usage")
+    run = cluster.transport.run
+
+    async def hanging(calls, host=None):
+        return await (asyncio.Event().wait() if calls[0].command.id == "slurm.running-config" else run(calls))
+
+    cluster.transport.run = hanging
+    assert (await channel_viewer(cluster)).hidden == {"usage"}

@@ -114,13 +114,15 @@ def test_a_node_keeps_a_user_that_is_also_the_local_one(tmp_path):
     assert [config.node_route(node, login).user for node in ("gpu1", "cpu1")] == [ME, "oncall"]
 
 
-def test_ssh_runs_once_for_a_host_until_its_route_is_forgotten(tmp_path):
+def test_ssh_runs_once_for_a_host_until_its_route_fails_or_the_config_changes(tmp_path):
     config = config_of(tmp_path, f'User oncall\nMatch exec "echo %n >>{tmp_path}/asked"\n')
     for _ in range(3):
         config.node_route("node1", login := config.route("login"))
     config.forget("node1", login)
     config.node_route("node1", login)
     assert (tmp_path / "asked").read_text().split() == ["login", "node1", "node1"]
+    (tmp_path / "config").write_text("Port 2200")
+    assert config.node_route("node1", login).port == 2200
 
 
 @pytest.mark.parametrize(
