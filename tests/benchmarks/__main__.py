@@ -3,11 +3,12 @@
 import argparse
 
 from deploy.sandbox.cluster import VERSIONS
-from tests.benchmarks import explain, ledger, load, probing, questions
+from tests.benchmarks import explain, ledger, load, probing, questions, ssh_config
 
 BENCHMARKS = {
     "questions": questions.main,
     "probing": probing.main,
+    "ssh-config": lambda version: ssh_config.main(),
     "ledger": lambda version: ledger.main(),
     "explain": lambda version: explain.main(),
     "load": load.main,
