@@ -33,7 +33,7 @@ class Cluster:
         self._shared = SharedReads(self.transport)
         self.system = site.system(self._shared)
         self.fresh = site.system(self.transport)  # for whatever an action rests on
-        self.actions: Mapping[str, Action] = {name: site.offered_actions[name] for name in site.actions}
+        self.actions: Mapping[str, Action] = site.enabled_actions()
         self._asked: dict[Hashable, asyncio.Future[Report]] = {}
 
     async def together(self, question: Callable[..., Awaitable[Report]], *arguments: Hashable) -> Report:

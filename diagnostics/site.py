@@ -89,6 +89,9 @@ class Site(Section, ABC):
             checks += await self.check_actions(transport)
         return checks
 
+    def enabled_actions(self) -> dict[str, Action]:
+        return {name: self.offered_actions[name] for name in self.actions}
+
     async def check_actions(self, transport: Transport) -> list[Check]:
         """Whether the cluster would accept the enabled actions. Changes nothing."""
         return []

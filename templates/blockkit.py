@@ -176,6 +176,8 @@ def _button(element: Element, position: int) -> Block:
 
 def _input(element: Element) -> Block:
     field = {"type": "plain_text_input", "action_id": "text", "multiline": "long" in element.attrib, "max_length": 1000}
+    if value := element.get("value"):
+        field["initial_value"] = value
     block: Block = {
         "type": "input",
         "block_id": element.attrib["id"],

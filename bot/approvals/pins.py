@@ -1,13 +1,14 @@
-"""Pins: nodes that no request may return to service until an approver says otherwise."""
+"""Pins: nodes that no request may return to service until the pin is lifted. A node may have several."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import Any
 
 from bot.ledger.entries import Record, typed
+from bot.ledger.lookup import mask_all
 from bot.ledger.store import Ledger
-from diagnostics.findings import Finding, Report
 from diagnostics.hostlist import fold
 from diagnostics.words import moment
 
@@ -20,38 +21,48 @@ class Pin:
     why: str
     by: str  # a name, for showing
     at: datetime
+    by_id: str = ""  # an earlier release did not store it
 
     def __str__(self) -> str:
-        return f'pinned "do not resume" by {self.by} on {moment(self.at)}: {self.why}'
+        return f'pinned "do not resume" by {self.by} ({moment(self.at)}): {self.why}'
 
 
-def record(cluster: str, node: str, pin: Pin | None = None) -> Record:
-    return Record(TABLE, f"{cluster}/{node}", pin)
+Pins = tuple[Pin, ...]  # of one node, oldest first
 
 
-async def pinned(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> dict[str, Pin]:
-    records = await ledger.records(TABLE, [record(cluster, node).key for node in nodes])
-    return {node: typed(Pin, found.value) for node, found in zip(nodes, records, strict=True) if found.value}
+def record(cluster: str, node: str, pins: Pins = ()) -> Record:
+    """The latest pin, with the others inside it, so that a node with one is stored as it always was."""
+    value = asdict(pins[-1]) | ({"earlier": pins[:-1]} if pins[1:] else {}) if pins else None
+    return Record(TABLE, f"{cluster}/{node}", value)
 
 
-async def all_pins(ledger: Ledger, cluster: str) -> dict[str, Pin]:
+async def records(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> dict[str, Record]:
+    """By node, ready to be a draft's `expects`."""
+    return dict(zip(nodes, await ledger.records(TABLE, [record(cluster, node).key for node in nodes]), strict=True))
+
+
+def pins_in(value: Any) -> Pins:
+    return tuple(typed(Pin, mask_all(pin)) for pin in (*value.get("earlier", ()), value)) if value else ()
+
+
+async def pinned(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> dict[str, Pins]:
+    return {
+        node: pins_in(found.value) for node, found in (await records(ledger, cluster, nodes)).items() if found.value
+    }
+
+
+async def all_pins(ledger: Ledger, cluster: str) -> dict[str, Pins]:
     prefix, table = record(cluster, "").key, await ledger.table(TABLE)
-    return {key.removeprefix(prefix): typed(Pin, pin) for key, pin in table.items() if key.startswith(prefix)}
+    return {key.removeprefix(prefix): pins_in(value) for key, value in table.items() if key.startswith(prefix)}
 
 
-def sentences(pins: dict[str, Pin]) -> list[str]:
+def in_words(pins: Pins) -> str:
+    return "; ".join(map(str, pins))
+
+
+def sentences(pins: Mapping[str, Pins]) -> list[str]:
     nodes_by_pin = defaultdict(list)
-    for node, pin in pins.items():
-        nodes_by_pin[pin].append(node)
+    for node, own in pins.items():
+        for pin in own:
+            nodes_by_pin[pin].append(node)
     return [f"{fold(nodes)} {'is' if len(nodes) == 1 else 'are'} {pin}" for pin, nodes in nodes_by_pin.items()]
-
-
-async def with_pins(ledger: Ledger, cluster: str, report: Report) -> Report:
-    """The report, with each pin in the history of its node's findings."""
-    pins = await all_pins(ledger, cluster) if report.findings else {}
-
-    def marked(finding: Finding) -> Finding:
-        here = {node: pins[node] for node in finding.subjects if node in pins}
-        return replace(finding, history=(*sentences(here), *finding.history))
-
-    return replace(report, findings=tuple(map(marked, report.findings)))

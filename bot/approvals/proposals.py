@@ -1,97 +1,101 @@
 """From the words that somebody typed to exactly what an approver will be shown."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-import structlog
-
-from bot.approvals.pins import pinned
-from bot.approvals.requests import LeftOut, NodeVerdict, Proposal
+from bot.approvals import pins
+from bot.approvals.annotations import with_approvals
+from bot.approvals.requests import LeftOut, Proposal, without_owner
+from bot.approvals.rules import Rules
+from bot.approvals.verdicts import probe, verdicts
 from bot.clusters import Cluster
-from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger
-from bot.people.groups import NotAllowed
-from bot.questions.answering import with_memory
-from diagnostics.actions import Action
-from diagnostics.errors import BadInput, Refusal
-from diagnostics.findings import Finding, Report, Resume, Unread, rank
+from bot.people.groups import NotAllowed, Person
+from bot.people.privacy import admit, channel_viewer
+from diagnostics.actions import Action, Target
+from diagnostics.errors import BadInput
+from diagnostics.findings import Report
 from diagnostics.hostlist import fold
+from diagnostics.viewer import Private, Shows
 from diagnostics.words import clip, listed
 
-PROBE_SECONDS = 90
-NO_VERDICT = "I could not tell whether this would hold."
-
-log = structlog.get_logger()
+WithHistory = Callable[[Ledger, str, Report], Awaitable[Report]]  # adds a cluster's past incidents
 
 
-def enabled(cluster: Cluster, action_id: str) -> Action:
+@dataclass(frozen=True, slots=True)
+class Proposer:
+    rules: Rules
+    with_history: WithHistory
+
+    async def propose(self, person: Person, cluster: Cluster, action_id: str, text: str, note: str) -> Proposal:
+        await self.rules.require_requester(person)
+        action = _enabled(cluster, action_id)
+        if not self.rules.settings.approvers:
+            raise NotAllowed("Nobody can approve a change yet; an administrator can set approvers under [approvals].")
+        targets, left_out = await self._choose(cluster, action, await self._read(person, cluster, action, text))
+        private = action.subject == "job" and not (await channel_viewer(cluster)).sees(Private.JOBS)
+        names = [target.name for target in targets]
+        report = await self._diagnose(cluster, names) if action.returns_to_service else None
+        return Proposal(
+            cluster=cluster.name,
+            action=action.id,
+            title=action.title,
+            verb=action.verb,
+            subject=action.subject,
+            private=private,
+            returns_to_service=action.returns_to_service,
+            targets=tuple(map(without_owner, targets) if private else targets),
+            commands={target.name: action.describe(target, note) for target in targets} if note else {},
+            verdicts=verdicts(report.findings, names) if report else (),
+            unread=report.unread if report else (),
+            left_out=left_out,
+        )
+
+    async def _read(self, person: Person, cluster: Cluster, action: Action, text: str) -> list[Target]:
+        """Only what the cluster would show to the requester. A hidden job gets the same answer as a missing one."""
+        asker = await self.rules.directory.identify(person)
+        viewer = await admit(cluster, asker, Shows.JOBS if action.subject == "job" else Shows.NODES)
+        if action.subject != "job" or viewer.sees(Private.JOBS):
+            return await action.precheck(cluster.transport, text)
+        try:
+            jobs = await action.precheck(cluster.transport, text)
+        except BadInput:
+            raise viewer.no_such_job(text) from None
+        if not all(viewer.sees_job(job.owner, job.account) for job in jobs):
+            raise viewer.no_such_job(text)
+        return jobs
+
+    async def _choose(
+        self, cluster: Cluster, action: Action, named: list[Target]
+    ) -> tuple[list[Target], tuple[LeftOut, ...]]:
+        names, settings = [target.name for target in named], self.rules.settings
+        pinned = await pins.pinned(self.rules.ledger, cluster.name, names) if action.returns_to_service else {}
+        targets, names_by_why = [], defaultdict(list)
+        for target in named:
+            if why := pins.in_words(pinned.get(target.name, ())) or target.refusal:
+                names_by_why[why].append(target.name)
+            else:
+                targets.append(target)
+        left_out = tuple(LeftOut(fold(names), why) for why, names in names_by_why.items())
+        if not targets:
+            whys = "; ".join(f"{clip(out.names, 80)}: {out.why.rstrip('.')}" for out in left_out[:5])
+            raise NotAllowed(f"Nothing to {action.verb or action.title.lower()}. {whys or 'None was named'}.")
+        limited = action.subject != "job" or "most_nodes" in settings.model_fields_set  # a release has its own limit
+        if limited and len(targets) > (most := settings.most_nodes):
+            raise BadInput(f"That is {len(targets):,} at once, and a request may name {most:,}; ask for them in parts.")
+        return targets, left_out
+
+    async def _diagnose(self, cluster: Cluster, nodes: list[str]) -> Report:
+        ledger = self.rules.ledger
+        report = await self.with_history(ledger, cluster.name, await probe(ledger, cluster, nodes))
+        return await with_approvals(ledger, cluster, report, None)
+
+
+def _enabled(cluster: Cluster, action_id: str) -> Action:
     if action_id not in cluster.actions:
         allowed = f"allows only {listed(list(cluster.actions), 20)}" if cluster.actions else "is read-only"
         raise NotAllowed(
-            f'{cluster.name} {allowed}; an administrator can add "{clip(action_id, 40)}" to its `actions` setting.'
+            f'{cluster.name} {allowed}; an administrator can add "{clip(action_id, 40)}" to its actions setting.'
         )
     return cluster.actions[action_id]
-
-
-async def propose(ledger: Ledger, cluster: Cluster, action: Action, text: str, note: str, most: int) -> Proposal:
-    named = await action.precheck(cluster.transport, text)
-    names = [target.name for target in named]
-    pins = await pinned(ledger, cluster.name, names) if action.returns_to_service else {}
-    targets, names_by_why = [], defaultdict(list)
-    for target in named:
-        if why := str(pins.get(target.name, target.refusal)):
-            names_by_why[why].append(target.name)
-        else:
-            targets.append(target)
-    left_out = tuple(LeftOut(fold(names), why) for why, names in names_by_why.items())
-    if not targets:
-        whys = "; ".join(f"{clip(out.names, 80)}: {out.why.rstrip('.')}" for out in left_out[:5]) or "none was named"
-        raise NotAllowed(f"Nothing to {action.title.lower()}. {whys}.")
-    if len(targets) > most:
-        raise BadInput(f"That is {len(targets):,} at once, and a request may name {most:,}; ask for them in parts.")
-
-    names = [target.name for target in targets]
-    report = await _probe(ledger, cluster, names) if action.returns_to_service else None
-    return Proposal(
-        cluster=cluster.name,
-        action=action.id,
-        title=action.title,
-        returns_to_service=action.returns_to_service,
-        targets=tuple(targets),
-        commands={target.name: action.describe(target, note) for target in targets} if note else {},
-        verdicts=_verdicts(report.findings, names) if report else (),
-        unread=report.unread if report else (),
-        left_out=left_out,
-    )
-
-
-async def _probe(ledger: Ledger, cluster: Cluster, nodes: list[str]) -> Report:
-    """A probe that fails must not keep a mended node out of service."""
-    reasons = await remembered(ledger, cluster.name, nodes)
-    try:
-        async with asyncio.timeout(PROBE_SECONDS):
-            return await with_memory(ledger, cluster, await cluster.fresh.why_node(fold(nodes), reasons))
-    except Refusal as error:
-        why = str(error)
-    except TimeoutError:
-        why = f"no answer within {PROBE_SECONDS} s"
-    except Exception:
-        log.exception("the probe before a request failed", cluster=cluster.name)
-        why = "an error in drainbot; see its log"
-    return Report(unread=(Unread("the probe of the nodes", why),))
-
-
-def _verdicts(findings: Sequence[Finding], nodes: Sequence[str]) -> tuple[NodeVerdict, ...]:
-    """Each node once, under the worst of its findings."""
-    left, verdicts = set(nodes), []
-    judged = [(finding.resume, finding) for finding in findings if finding.resume]
-    for resume, finding in sorted(judged, key=lambda pair: rank(pair[0])):
-        if here := tuple(node for node in finding.subjects if node in left):
-            verdicts.append(
-                NodeVerdict(here, resume, finding.summary, finding.cause, finding.evidence, finding.history)
-            )
-            left -= set(here)
-    if left:
-        verdicts.append(NodeVerdict(tuple(sorted(left)), Resume.UNKNOWN, NO_VERDICT))
-    return tuple(sorted(verdicts, key=lambda verdict: rank(verdict.resume)))

@@ -1,12 +1,14 @@
 """A request, which is nothing but its entries in the ledger, read in order."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 from bot.ledger.entries import Draft, Entry, Record, typed
+from bot.ledger.lookup import mask_all
 from bot.ledger.store import Ledger, Query
 from bot.people.groups import Person
 from diagnostics.actions import Target
@@ -24,14 +26,16 @@ class RequestEvent(StrEnum):
     MADE = "request.made"  # Terms
     SHOWN = "request.shown"  # Place: the card
     REMINDED = "request.reminded"
+    PINS_CHANGED = "request.pins-changed"
     APPROVED = "request.approved"  # reason
     OVERRIDDEN = "request.overridden"  # reason; approved by the requester
-    DENIED = "request.denied"
+    DENIED = "request.denied"  # reason
     WITHDRAWN = "request.withdrawn"
     EXPIRED = "request.expired"
     SKIPPED = "action.skipped"  # Ending
     ATTEMPTED = "action.attempted"  # action, command, note, approved_by and before, a Target
-    SENT = "action.sent"  # Reply
+    CONTINUED = "action.continued"  # step, command, doing and failure: a further command of a procedure
+    SENT = "action.sent"  # Reply, and command: which of the target's it answers, from 0
     VERIFIED = "action.verified"  # Ending
     FINISHED = "request.finished"
     REFUSED = "refused"
@@ -89,6 +93,9 @@ class Proposal:
     cluster: str
     action: str
     title: str
+    verb: str = ""  # these two are as in Action
+    subject: str = "node"
+    private: bool = False  # the cluster hides jobs, so the card gives only their ids
     returns_to_service: bool = False
     targets: tuple[Target, ...]
     commands: dict[str, str] = field(default_factory=dict)  # by target
@@ -108,11 +115,16 @@ class Proposal:
         """The targets, grouped by state and reason."""
         groups = defaultdict(list)
         for target in self.targets:
-            groups[target.state, target.reason, target.reason_by].append(target)
+            groups[target.state, target.reason, target.reason_by, target.owner, target.job_name].append(target)
         return list(groups.values())
 
+    def describe(self, names: str) -> str:
+        """`resume node07`, `release job 8`, `reconfigure slurmctld`."""
+        noun = "" if self.subject != "job" else "job " if len(self.targets) == 1 else "jobs "
+        return f"{self.verb or self.title.lower()} {noun}{names}"
+
     def __str__(self) -> str:
-        return f"{self.title.lower()} {fold(self.names)}"
+        return self.describe(fold(self.names))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -135,6 +147,13 @@ class Reply:
 class Ending:
     outcome: Outcome
     text: str
+    output: str = ""  # the last lines of a test job that failed
+
+
+@dataclass(slots=True)
+class SentCommand:
+    entry: Entry
+    reply: Reply | None = None
 
 
 @dataclass(kw_only=True)
@@ -145,8 +164,7 @@ class Request:
     closing: Entry | None = None
     reminded: bool = False
     card: Place | None = None
-    attempts: dict[str, Entry] = field(default_factory=dict)  # these three are by target
-    replies: dict[str, Reply] = field(default_factory=dict)
+    commands: dict[str, list[SentCommand]] = field(default_factory=dict)  # these two are by target
     endings: dict[str, Ending] = field(default_factory=dict)
     steps: int = 1
 
@@ -167,9 +185,35 @@ class Request:
         """Whether it goes against a will-fail verdict for which nobody has stated a reason."""
         return bool(self.proposal.will_fail) and not self.terms.note_answers_verdict
 
+    @property
+    def attempts(self) -> dict[str, Entry]:
+        """The entry of each target's first command."""
+        return {name: sent[0].entry for name, sent in self.commands.items()}
+
+    @property
+    def replies(self) -> dict[str, Reply]:
+        """To each target's latest command."""
+        return {name: sent[-1].reply for name, sent in self.commands.items() if sent[-1].reply}
+
+    def untouched(self) -> list[Target]:
+        return [
+            each for each in self.proposal.targets if each.name not in self.commands and each.name not in self.endings
+        ]
+
+    def unended(self) -> list[str]:
+        return [name for name in self.proposal.names if name not in self.endings]
+
+    def progress(self) -> dict[str, list[str]]:
+        """What a procedure is doing, and to which of the targets that have not ended."""
+        doing = defaultdict(list)
+        for name, sent in self.commands.items():
+            if name not in self.endings and sent[1:]:
+                doing[sent[-1].entry.data["doing"]].append(name)
+        return doing
+
     def before(self, name: str) -> Target:
         """A target as it was just before its command."""
-        return typed(Target, self.attempts[name].data["before"])
+        return typed(Target, mask_all(self.commands[name][0].entry.data["before"]))
 
     def outcomes(self) -> dict[Outcome, list[str]]:
         """The targets that have ended, worst first."""
@@ -181,7 +225,8 @@ class Request:
         return [name for name, reply in self.replies.items() if reply.status is None and name not in self.endings]
 
     def apply(self, entry: Entry) -> None:
-        self.steps += any(record.table == OPEN for record in entry.writes)
+        if any(record.table == OPEN for record in entry.writes):
+            self.steps += 1
         if entry.kind in CLOSINGS:
             self.closing = entry
         match entry.kind:
@@ -197,12 +242,12 @@ class Request:
                 self.reminded = True
             case RequestEvent.SHOWN:
                 self.card = typed(Place, entry.data)
-            case RequestEvent.ATTEMPTED:
-                self.attempts[entry.nodes[0]] = entry
+            case RequestEvent.ATTEMPTED | RequestEvent.CONTINUED:
+                self.commands.setdefault(entry.nodes[0], []).append(SentCommand(entry))
             case RequestEvent.SENT:
-                self.replies[entry.nodes[0]] = typed(Reply, entry.data)
+                self.commands[entry.nodes[0]][entry.data.get("command", -1)].reply = typed(Reply, entry.data)
             case RequestEvent.SKIPPED | RequestEvent.VERIFIED:
-                self.endings |= dict.fromkeys(entry.nodes, typed(Ending, entry.data))
+                self.endings |= dict.fromkeys(entry.nodes, typed(Ending, mask_all(entry.data)))
 
     def remark(self, kind: RequestEvent, text: str, by: Person | None = None, **fields: Any) -> Draft:
         """An entry that is true whatever else has happened to the request."""
@@ -223,7 +268,7 @@ async def load(ledger: Ledger, request_id: str) -> Request:
     entries = await ledger.entries(Query(topic=TOPIC + request_id))
     if not entries or entries[0].kind != RequestEvent.MADE:
         raise BadInput("That request is not in the audit log; make a new one.")
-    request = Request(made=entries[0], terms=typed(Terms, entries[0].data))
+    request = Request(made=entries[0], terms=typed(Terms, mask_all(entries[0].data)))
     for entry in entries[1:]:
         request.apply(entry)
     return request
@@ -238,10 +283,15 @@ async def open_requests(ledger: Ledger) -> list[Request]:
 def as_it_was(target: Target) -> str:
     """`drained, "PSU swap" by kim`, with the whole reason."""
     reason = f', "{target.reason}"' if target.reason else ""
-    return target.state + reason + (f" by {target.reason_by}" if reason and target.reason_by else "")
+    job = f', {target.owner}\'s job "{target.job_name}"' if target.owner else ""
+    return target.state + job + reason + (f" by {target.reason_by}" if reason and target.reason_by else "")
 
 
-def by_ending(endings: dict[str, Ending]) -> dict[Ending, list[str]]:
+def without_owner(job: Target) -> Target:
+    return replace(job, owner="", account="", job_name="")
+
+
+def by_ending(endings: Mapping[str, Ending]) -> dict[Ending, list[str]]:
     """The targets that ended alike, worst first."""
     groups = defaultdict(list)
     for name, ending in sorted(endings.items(), key=lambda pair: list(Outcome).index(pair[1].outcome)):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -44,6 +44,26 @@ async def every(ledger: Ledger, query: Query, hostlist: str) -> AsyncIterator[En
     else:
         async for entry in ledger.scan(query):
             yield entry
+
+
+async def nodes_or_person(ledger: Ledger, query: Query, words: Sequence[str]) -> tuple[Query, str]:
+    """The query and the hostlist that the words mean. A word is a person's name if the ledger knows it only as that."""
+
+    async def known(by: str, word: str) -> str:
+        for spelling in (word, word.lower()):
+            if await ledger.entries(Query(node=spelling) if by == "node" else Query(person=spelling), last=1):
+                return spelling
+        return ""
+
+    nodes = []
+    for word in words:
+        if node := await known("node", word):
+            nodes.append(node)
+        elif not query.person and (person := await known("person", word)):
+            query = replace(query, person=person)
+        else:
+            nodes.append(word)
+    return query, " ".join(nodes)
 
 
 def masked(entry: Entry) -> Entry:

@@ -7,7 +7,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from bot.approvals.pins import with_pins
+from bot.approvals.annotations import with_approvals
 from bot.clusters import Cluster
 from bot.incidents.history import with_history
 from bot.ledger.connection import LedgerUnavailable
@@ -21,7 +21,6 @@ from diagnostics.findings import Report, Unread
 from diagnostics.system import PastReason, Progress
 
 LEDGER_SECONDS = 2
-_NO_LEDGER = Unread("pins and history in the ledger", "Redis is not answering")
 
 
 async def answer(
@@ -32,8 +31,9 @@ async def answer(
     asker: Asker,
     ledger: Ledger | None,
     progress: Progress | None = None,
+    command: str | None = None,
 ) -> Report:
-    """A terminal on a host without the bot has no ledger."""
+    """A terminal on a host without the bot has no ledger. `command` is how to request a change, if one can be."""
     viewer = await admit(cluster, asker, question.shows)
     reasons = await _past_reasons(ledger, cluster, subject) if ledger and question.subject is Subject.NODES else ()
     if question.probes:  # each asker is told of their own probe's progress
@@ -41,20 +41,22 @@ async def answer(
     else:
         report = await cluster.together(question.ask, cluster.system, Asked(subject, viewer, reasons))
     if ledger and question.subject is not Subject.JOB:
-        report = await with_memory(ledger, cluster, report)
+        report = await _with_memory(ledger, cluster, report, command, question.survey)
     return screen(report, viewer, question.shows)
 
 
-async def with_memory(ledger: Ledger, cluster: Cluster, report: Report) -> Report:
+async def _with_memory(ledger: Ledger, cluster: Cluster, report: Report, command: str | None, survey: bool) -> Report:
     try:
         async with asyncio.timeout(LEDGER_SECONDS):
-            return await with_pins(ledger, cluster.name, await with_history(ledger, cluster.name, report))
-    except (LedgerUnavailable, TimeoutError):
-        return replace(report, unread=(*report.unread, _NO_LEDGER))
+            with_past = await with_history(ledger, cluster.name, report)
+            return await with_approvals(ledger, cluster, with_past, command, survey)
+    except (LedgerUnavailable, TimeoutError) as error:
+        why = error.trouble if isinstance(error, LedgerUnavailable) else "Redis is not answering"
+        return replace(report, unread=(*report.unread, Unread("pins and history in the ledger", why)))
 
 
 async def _past_reasons(ledger: Ledger, cluster: Cluster, nodes: str) -> tuple[PastReason, ...]:
-    with suppress(LedgerUnavailable, TimeoutError):  # `with_memory` then says that the ledger was not read
+    with suppress(LedgerUnavailable, TimeoutError):  # `_with_memory` then says that the ledger was not read
         async with asyncio.timeout(LEDGER_SECONDS):
             return tuple(await remembered(ledger, cluster.name, hostlist.expand(nodes)))
     return ()

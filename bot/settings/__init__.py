@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 
-from bot.approvals.settings import ApprovalSettings
+from bot.settings.approvals import ApprovalSettings
 from bot.settings.incidents import AlertmanagerSettings, IncidentSettings
 from bot.settings.people import People, PeopleSettings
 from diagnostics.errors import BadInput

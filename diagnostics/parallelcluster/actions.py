@@ -39,6 +39,12 @@ def against_drain(nodes: Sequence[Node], head: Head) -> dict[str, str]:
     }
 
 
+def against_test(nodes: Sequence[Node], head: Head) -> dict[str, str]:
+    """A test that fails ends in a drain."""
+    terminated = "ParallelCluster would terminate its instance if the test failed and it were drained again"
+    return dict.fromkeys(against_drain(nodes, head), terminated) | against_resume(nodes, head)
+
+
 def guarded(action: Action, objection: Objection) -> Action:
     async def precheck(transport: Transport, nodes: str) -> list[Target]:
         targets, head = await asyncio.gather(action.precheck(transport, nodes), _read_head(transport))
@@ -60,7 +66,7 @@ async def _read_head(transport: Transport) -> Head | str:
         return f"it may be ParallelCluster's, where this can do harm, and {str(error).removesuffix('.')}"
 
 
-_OBJECTIONS: dict[str, Objection] = {"resume": against_resume, "drain": against_drain}
+_OBJECTIONS: dict[str, Objection] = {"resume": against_resume, "drain": against_drain, "test": against_test}
 ACTIONS = {
     name: guarded(action, _OBJECTIONS[name]) if name in _OBJECTIONS else action
     for name, action in SlurmSite.offered_actions.items()

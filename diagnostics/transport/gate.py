@@ -68,7 +68,9 @@ class Gate:
         if command.changes and command not in self._granted():
             return f"    {command.id}) kind=disabled ;;"
         kind = "action" if command.changes else "root-probe" if command.root_helps else "probe"
-        params = "\n".join(f"{name}={pattern}" for name, pattern in command.params.items())
+        pinned = {name: value for action in self.actions for name, value in action.pinned_args.items()}
+        patterns = {name: re.sub(r"[.+]", r"[\g<0>]", pinned[name]) for name in pinned.keys() & command.params}
+        params = "\n".join(f"{name}={pattern}" for name, pattern in {**command.params, **patterns}.items())
         return (
             f"    {command.id})\n"
             f"      kind={kind} fingerprint={fingerprint(command)}"

@@ -32,7 +32,9 @@ class Format(StrEnum):
 
 
 def audit(
-    nodes: Annotated[list[str] | None, typer.Argument(metavar="[NODE]", help="A node, or a list of them.")] = None,
+    nodes: Annotated[
+        list[str] | None, typer.Argument(metavar="[NODE]", help="A node, a list of them, or a person.")
+    ] = None,
     person: Annotated[str, typer.Option(metavar="NAME", help="Only what this Slack id or name did.")] = "",
     since: Annotated[str, typer.Option(metavar="TIME", help=f"From this time on: {_TIME}.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="Before this time.")] = "",
@@ -107,9 +109,9 @@ async def with_ledger(config: Path | None, work: Callable[["Ledger"], Awaitable[
 
 
 async def _show(ledger: "Ledger", query: "Query", hostlist: str, last: int, as_json: bool) -> None:
-    from bot.ledger.lookup import latest
+    from bot.ledger.lookup import latest, nodes_or_person
 
-    found = await latest(ledger, query, hostlist, last)
+    found = await latest(ledger, *await nodes_or_person(ledger, query, hostlist.split()), last)
     fields = {"entries": [json.loads(entry.line) for entry in found.entries], "more": found.more}
     if found.loss:
         fields["loss"] = found.loss

@@ -39,7 +39,7 @@ def gate(
     jump_to = ["*"] if nodes is None else hostlist.expand(nodes, MOST_NODES)
     made = Gate(
         account=account,
-        actions=[site.offered_actions[name] for name in site.actions],
+        actions=list(site.enabled_actions().values()),
         search_path=site.search_path(),
         use_sudo=not no_sudo,
         jump_to=jump_to if site.ssh and site.probe_nodes else (),

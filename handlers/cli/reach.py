@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import structlog
 
+from bot.approvals.annotations import slash_command
 from bot.clusters import Cluster, open_transport, site_named, sites
 from bot.people.directory import TERMINAL
 from bot.questions.answering import answer
@@ -48,7 +49,10 @@ class Reach:
                         ledger = await stack.enter_async_context(ledger_of(settings))
                 except Refusal as refusal:
                     unread.append(Unread("pins and history in the ledger", str(refusal)))
-                report = await answer(question, cluster, subject, asker=TERMINAL, ledger=ledger, progress=progress)
+                command = slash_command(settings)
+                report = await answer(
+                    question, cluster, subject, asker=TERMINAL, ledger=ledger, progress=progress, command=command
+                )
             return replace(report, unread=(*report.unread, *unread))
 
         structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the output is the answer alone

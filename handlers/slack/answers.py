@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from cachetools import FIFOCache
 from pydantic import TypeAdapter
 
+from bot.approvals.annotations import slash_command
 from bot.clusters import Cluster
 from bot.people.directory import CHANNEL, Asker
 from bot.people.privacy import admit, same_for_channel
@@ -85,7 +86,10 @@ class Answers:
                 conversation.aloud = False
                 raise
             conversation.aloud = conversation.aloud and await same_for_channel(cluster, viewer, question.shows)
-            report = await answer(question, cluster, subject, asker=asker, ledger=ledger, progress=progress)
+            command = slash_command(self._routes.services.settings)
+            report = await answer(
+                question, cluster, subject, asker=asker, ledger=ledger, progress=progress, command=command
+            )
         return Answer(report=report, cluster=cluster, question=question, subject=subject, viewer=viewer)
 
     async def show(self, conversation: Conversation, answer: Answer) -> None:

@@ -1,9 +1,8 @@
 """Puts the features together."""
 
-from functools import partial
-
 from bot.approvals.service import ApprovalService
-from bot.incidents.threads import thread_for
+from bot.incidents.history import with_history
+from bot.people.directory import Directory
 from bot.services import Services
 from handlers.slack.announcer import Announcer
 from handlers.slack.answers import Answers
@@ -16,13 +15,8 @@ from handlers.slack.workspace import Workspace
 
 
 def build_routes(services: Services, workspace: Workspace) -> Routes:
-    routes = Routes(
-        services,
-        workspace,
-        ApprovalService(
-            services.ledger, services.settings.approvals, workspace.members, partial(thread_for, services.ledger)
-        ),
-    )
+    directory = Directory(services.settings, workspace.members, workspace.confirmed_email)  # approvers as they are now
+    routes = Routes(services, workspace, ApprovalService(services.ledger, directory, with_history))
     answers = Answers(routes)
     Questions(routes, answers)
     Pastes(routes, answers)

@@ -2,23 +2,20 @@
 
 import asyncio
 from dataclasses import replace
-from functools import partial
 from itertools import count
 
 import pytest
 
 from bot.approvals.executor import Executor
 from bot.approvals.requests import Place, load
-from bot.approvals.service import ApprovalService
-from bot.approvals.settings import ApprovalSettings
 from bot.clusters import Cluster
-from bot.incidents.threads import thread_for
 from bot.people.groups import NotAllowed, Person
 from diagnostics.actions import Result
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.slurm.actions import ACTIONS
 from diagnostics.slurm.client.nodes import read_nodes
 from diagnostics.slurm.site import SlurmSite
+from tests.bot.approvals.rig import service
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
 
 ALICE, KIM = Person("U0ALICE", "alice"), Person("U0KIM", "kim")
@@ -49,10 +46,7 @@ class Oncall:
         )
         self.link = Link(site.transport())
         self.cluster, self.ledger = Cluster("lab", site, self.link), store
-        self.approvals, self._forms = (
-            ApprovalService(store, ApprovalSettings(approvers=(KIM.id,)), None, partial(thread_for, store)),
-            count(),
-        )
+        self.approvals, self._forms = service(store, approvals={"approvers": [KIM.id]}), count()
 
     async def ask(self, action, text, note="OPS-42"):
         form = f"V{next(self._forms)}"

@@ -6,7 +6,8 @@ from diagnostics.slurm.actions.reconfigure import RECONFIGURE
 from diagnostics.slurm.actions.release import RELEASE
 from diagnostics.slurm.actions.restart import RESTART_MUNGED, RESTART_SLURMD
 from diagnostics.slurm.actions.resume import RESUME
+from diagnostics.slurm.actions.testing.action import TEST
 
 ACTIONS = {
-    action.id: action for action in (RESUME, DRAIN, RESTART_SLURMD, RESTART_MUNGED, REBOOT, RECONFIGURE, RELEASE)
+    action.id: action for action in (RESUME, TEST, DRAIN, RESTART_SLURMD, RESTART_MUNGED, REBOOT, RECONFIGURE, RELEASE)
 }

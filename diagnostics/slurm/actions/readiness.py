@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from diagnostics import hostlist
-from diagnostics.slurm.actions.reconfigure import restarts_itself
-from diagnostics.slurm.client.nodes import Node, parse_nodes
+from diagnostics.slurm.client.daemons import PARSE_CONF, read_all_nodes, restarts_itself
+from diagnostics.slurm.client.nodes import Node
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.config.differences import compare
 from diagnostics.slurm.config.names import check_names
@@ -14,23 +14,10 @@ from diagnostics.slurm.config.slurm_conf import SlurmConf
 from diagnostics.slurm.node import probes
 from diagnostics.slurm.node.gather import enter_node, is_awake, read_control
 from diagnostics.slurm.node.host import Control, Host
-from diagnostics.threads import compute
-from diagnostics.transport.commands import PATH, Command, Output, Transport
+from diagnostics.transport.commands import Output, Transport
 from diagnostics.words import count, listed
 
 MOST_NODES = 256  # that are logged in to; a larger cluster is sampled evenly
-
-_ALL_NODES = Command("slurm.all-nodes", "scontrol --all show node", label="scontrol show node", max_bytes=100_000_000)
-# Slurm's commands parse their host's slurm.conf with the controller's own parser. Prints the file that slurmctld has
-# loaded, if that is not the one at $path.
-_PARSE = Command(
-    "slurm.parse-conf",
-    """settings=$(scontrol show config) || exit
-loaded=$(printf '%s\\n' "$settings" | sed -n 's/^SLURM_CONF *= //p')
-[ "$(readlink -f "$loaded")" = "$(readlink -f "$path")" ] || echo "$loaded" """,
-    {"path": PATH},
-    label="scontrol show config",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +33,8 @@ async def inspect_configuration(transport: Transport) -> Readiness:
     if control.barrier or not (control.host.files and control.conf):
         return Readiness(refusal=_unread([Host(control.name, control.host.outputs, control.barrier)]))
     checksum = control.host.files.checksum
-    [listing] = await transport.run([_ALL_NODES()])
-    nodes = await compute(parse_nodes, require(listing))
-    [parsed] = await transport.run([_PARSE(path=control.conf.path)], control.via)
+    nodes = await read_all_nodes(transport)
+    [parsed] = await transport.run([PARSE_CONF(path=control.conf.path)], control.via)
     if fault := next(_faults(control, control.conf, parsed, nodes), ""):
         return Readiness(refusal=fault)
 

@@ -8,9 +8,8 @@ from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.findings import Check
 from diagnostics.slurm.actions.nodes import described, node_command, read_back, target
 from diagnostics.slurm.actions.trials import check_scontrol, trial_of
+from diagnostics.slurm.client.daemons import read_settings
 from diagnostics.slurm.client.nodes import Node, read_nodes
-from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.transport.commands import Output, Transport
 
 _STAY_OUT = "nextstate=DOWN"
@@ -19,11 +18,6 @@ _TRIAL = trial_of(_REBOOT)
 
 _NO_PROGRAM = "slurm.conf sets no RebootProgram, so Slurm cannot reboot a node"
 _BOOT_JITTER_SECONDS = 5  # BootTime is worked out from the uptime each time that the node registers
-
-
-async def _read_settings(transport: Transport) -> dict[str, str]:
-    [output] = await transport.run([RUNNING_CONFIG()])
-    return parse_running_config(require(output))
 
 
 def _refusal(node: Node, settings: Mapping[str, str]) -> str:
@@ -39,7 +33,7 @@ def _refusal(node: Node, settings: Mapping[str, str]) -> str:
 
 
 async def _precheck(transport: Transport, text: str) -> list[Target]:
-    nodes, settings = await read_nodes(transport, text), await _read_settings(transport)
+    nodes, settings = await read_nodes(transport, text), await read_settings(transport)
     return [target(node, _refusal(node, settings), str(_booted(node))) for node in nodes]
 
 
@@ -79,8 +73,8 @@ def _verified(before: Target, node: Node) -> Verified:
 
 async def _check(transport: Transport) -> Check:
     check = await check_scontrol("reboot", _TRIAL, transport)
-    if check.passed and "RebootProgram" not in await _read_settings(transport):
-        return replace(check, passed=False, text=f"{_NO_PROGRAM}.", fix="Set it, or take reboot out of `actions`.")
+    if check.passed and "RebootProgram" not in await read_settings(transport):
+        return replace(check, passed=False, text=f"{_NO_PROGRAM}.", fix="Set it, or take reboot out of actions.")
     return check
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import shlex
-from dataclasses import dataclass
-from datetime import datetime
 
 from diagnostics import hostlist
 from diagnostics.actions import Action, Result, Target, Verified
@@ -11,34 +9,12 @@ from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check
 from diagnostics.slurm.actions.nodes import ask_node, read_back, target
 from diagnostics.slurm.actions.trials import judge, trial_of
+from diagnostics.slurm.client.daemons import UNIT, Unit, parse_unit
 from diagnostics.slurm.client.nodes import Node, read_nodes
-from diagnostics.slurm.client.table import epoch
+from diagnostics.slurm.node.early import nodes_in_service
 from diagnostics.transport.commands import Command, Output, Transport
 
 MOST_NODES = 500  # each is logged in to
-
-_UNIT = Command(
-    "slurm.unit",
-    """systemctl show -p LoadState,ActiveState,Result,InvocationID "$unit" || exit
-started=$(systemctl show -p ExecMainStartTimestamp "$unit" | cut -d= -f2)
-echo "Started=${started:+$(date -d "$started" +%s)}" """,
-    {"unit": "slurmd|munge"},
-    label="systemctl show",
-)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Unit:
-    host: str
-    load: str
-    state: str
-    result: str
-    run: str  # systemd's id for this run of the daemon; empty unless it is active
-    started: datetime | None
-
-    @property
-    def handle(self) -> str:
-        return f"{self.host} {self.run}"
 
 
 class _Restart:
@@ -75,24 +51,15 @@ class _Restart:
             sudo=tuple(f"/usr/bin/{step}" for step in self._steps),
         )
 
-    async def _read(self, transport: Transport, node: Node) -> _Unit | str:
+    async def _read(self, transport: Transport, node: Node) -> Unit | str:
         """The unit, or why it cannot be read."""
         try:
-            host, output = await ask_node(transport, node, _UNIT(unit=self._unit))
+            host, output = await ask_node(transport, node, UNIT(unit=self._unit))
         except CannotAnswer as error:
             return str(error).removesuffix(".")
         if not output.ok:
             return f"{output.source} failed ({output.why})"
-        said = dict(line.partition("=")[::2] for line in output.stdout.splitlines())
-        state = said.get("ActiveState", "unknown")
-        return _Unit(
-            host=host,
-            load=said.get("LoadState", "unknown"),
-            state=state,
-            result=said.get("Result", ""),
-            run=said.get("InvocationID", said.get("Started", "")) if state == "active" else "",
-            started=epoch(said.get("Started", "")),
-        )
+        return parse_unit(host, output)
 
     async def _precheck(self, transport: Transport, text: str) -> list[Target]:
         hostlist.expand(text, MOST_NODES)
@@ -100,12 +67,12 @@ class _Restart:
         units = await asyncio.gather(*(self._read(transport, node) for node in nodes))
         return list(map(self._target, nodes, units))
 
-    def _target(self, node: Node, unit: _Unit | str) -> Target:
+    def _target(self, node: Node, unit: Unit | str) -> Target:
         if isinstance(unit, str):
             return target(node, unit)
         if unit.load != "loaded":
             return target(node, f"its systemd unit {self._unit} is {unit.load}, so it cannot be restarted")
-        return target(node, handle=unit.handle)
+        return target(node, handle=_handle(unit))
 
     def _describe(self, node: Target, note: str) -> str:
         return shlex.join(["ssh", _host(node), "; ".join(f"sudo {step}" for step in self._steps)])
@@ -120,13 +87,13 @@ class _Restart:
             raise CannotAnswer(f"{units[0]}.")
         # A node that cannot be read is left out, and so ends as unknown rather than failed.
         seen = zip(targets, nodes, units, strict=True)
-        return {node.name: self._verified(was, node, unit) for was, node, unit in seen if isinstance(unit, _Unit)}
+        return {node.name: self._verified(was, node, unit) for was, node, unit in seen if isinstance(unit, Unit)}
 
-    def _verified(self, before: Target, node: Node, unit: _Unit) -> Verified:
+    def _verified(self, before: Target, node: Node, unit: Unit) -> Verified:
         if unit.state != "active":
             text = f"{self._daemon} is {unit.state} ({unit.result}); see journalctl -u {self._unit} there"
             return Verified(Result.FAILED if unit.state == "failed" else Result.PENDING, text)
-        if unit.handle == before.handle:
+        if _handle(unit) == before.handle:
             return Verified(Result.PENDING, f"{self._daemon} has not been restarted")
         # systemd calls slurmd active before it has read its configuration. Both times are by the node's clock.
         registered = node.slurmd_started and unit.started and node.slurmd_started >= unit.started
@@ -136,8 +103,6 @@ class _Restart:
         return Verified(Result.DONE, f"{self._daemon} was restarted; Slurm shows the node as {node.state}{still_out}")
 
     async def _check(self, transport: Transport) -> Check:
-        from diagnostics.slurm.node.early import nodes_in_service  # loads all of the node diagnosis
-
         name = f"Action {self._id}"
         try:
             if not (names := await nodes_in_service(transport)):
@@ -148,6 +113,10 @@ class _Restart:
             return Check(name, False, str(error))
         fix = "Put the sudoers lines that drainbot gate prints on every node." if trial.status == 1 else ""
         return judge(self._id, trial, f"sudo allows it on {node.name}", fix)
+
+
+def _handle(unit: Unit) -> str:
+    return f"{unit.host} {unit.run}"
 
 
 def _host(node: Target) -> str:

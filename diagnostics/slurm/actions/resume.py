@@ -5,17 +5,18 @@ import shlex
 from functools import partial
 
 from diagnostics.actions import Action, Result, Target, Verified
+from diagnostics.slurm.actions.erased import with_erased_reasons
 from diagnostics.slurm.actions.nodes import ask_node, described, node_command, read_back, target
 from diagnostics.slurm.actions.trials import check_scontrol, trial_of
+from diagnostics.slurm.client.daemons import PING, no_controller_answers
 from diagnostics.slurm.client.nodes import Node, read_nodes
-from diagnostics.transport.commands import Command, Output, Transport, Unreachable
+from diagnostics.transport.commands import Output, Transport, Unreachable
 
 _RESUME = node_command("slurm.resume", 'scontrol update NodeName="$node" State=RESUME', "scontrol update")
 _TRIAL = trial_of(_RESUME)
-_PING = Command("slurm.ping", "scontrol ping", label="scontrol ping", seconds=15)
 
 
-def _refusal(node: Node) -> str:
+def refusal(node: Node) -> str:
     if "INVALID_REG" in node.flags:
         return "Slurm refuses a resume until it has registered again; mend the cause, then restart slurmd on it"
     if node.taken_out or "REBOOT_REQUESTED" in node.flags:
@@ -24,7 +25,7 @@ def _refusal(node: Node) -> str:
 
 
 async def _precheck(transport: Transport, nodes: str) -> list[Target]:
-    return [target(node, _refusal(node)) for node in await read_nodes(transport, nodes)]
+    return [target(node, refusal(node)) for node in await read_nodes(transport, nodes)]
 
 
 async def _send(transport: Transport, node: Target, note: str) -> Output:
@@ -34,7 +35,10 @@ async def _send(transport: Transport, node: Target, note: str) -> Output:
 async def _verify(transport: Transport, targets: list[Target]) -> dict[str, Verified]:
     nodes = await read_back(transport, targets)
     seen = await asyncio.gather(*(_verified(transport, node) for node in nodes))
-    return {node.name: verified for node, verified in zip(nodes, seen, strict=True)}
+    resumed = [before for before, node in zip(targets, nodes, strict=True) if not node.taken_out]
+    return await with_erased_reasons(
+        transport, resumed, {node.name: each for node, each in zip(nodes, seen, strict=True)}
+    )
 
 
 async def _verified(transport: Transport, node: Node) -> Verified:
@@ -51,12 +55,12 @@ async def _verified(transport: Transport, node: Node) -> Verified:
 
 
 async def _is_shut_out(transport: Transport, node: Node) -> bool:
-    """On 26.05 a node with a MUNGE fault looks healthy at times. Where it cannot be asked, Slurm's word stands."""
+    """On 26.05 a node with a MUNGE fault looks healthy at times. A node that cannot be asked is taken to be well."""
     try:
-        _, ping = await ask_node(transport, node, _PING())
+        _, ping = await ask_node(transport, node, PING())
     except Unreachable:
         return False
-    return " is DOWN" in ping.stdout and " is UP" not in ping.stdout
+    return no_controller_answers(ping)
 
 
 RESUME = Action(

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
 from diagnostics.findings import Unread
+from diagnostics.slurm.client.fence import FENCE_PREFIX
 from diagnostics.slurm.client.nodes import Node, parse_nodes, read_nodes
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.reservations import RESERVATIONS, Reservation, parse_reservations
@@ -17,7 +18,6 @@ from diagnostics.threads import compute
 from diagnostics.transport.commands import WORD, Command, Output, Transport
 from diagnostics.words import clip
 
-FENCE_PREFIX = "drainbot-test-"
 SLOW_TO_COMPLETE = timedelta(seconds=30)  # Slurm's default KillWait; an ordinary job is gone well before
 
 # At 10,000 nodes the records are 6 MB. So the far side only counts the healthy ones, and sends one short record for

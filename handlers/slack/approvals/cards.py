@@ -3,6 +3,7 @@
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
+from bot.approvals import pins
 from bot.approvals.requests import APPROVALS, CLOSINGS, TOPIC, Place, Request, RequestEvent, by_ending, load
 from bot.ledger.entries import Entry
 from bot.ledger.store import Conflict
@@ -14,6 +15,8 @@ from templates.document import document
 _KINDS = (
     RequestEvent.MADE,
     RequestEvent.REMINDED,
+    RequestEvent.PINS_CHANGED,
+    RequestEvent.CONTINUED,
     *APPROVALS,
     RequestEvent.SENT,
     RequestEvent.SKIPPED,
@@ -42,8 +45,10 @@ class Cards:
         elsewhere = [incident] if incident and incident not in thread else []
         if RequestEvent.MADE in kinds and request.card and not request.decision:
             await self._notify(request, "pointer", elsewhere)
+            await self._call_approvers(request, "call")
         if RequestEvent.REMINDED in kinds and not request.decision:
             await self._notify(request, "reminder", thread)
+            await self._call_approvers(request, "reminder")
         if RequestEvent.OVERRIDDEN in kinds:  # not in a thread, where it could go unseen
             channels = (self._settings.slack.incident_channel, request.terms.place.channel)
             await self._notify(request, "override", [Place(channel) for channel in channels if channel])
@@ -58,7 +63,7 @@ class Cards:
         if incident and place == Place(incident.channel):  # one card can then stand in both
             place, broadcast = incident, True
         try:
-            card = await self._announcer.post(place, self._layout("card", request), broadcast)
+            card = await self._announcer.post(place, await self._card(request), broadcast)
         except SlackFailed as failure:
             if not is_hopeless(failure):
                 raise
@@ -70,7 +75,7 @@ class Cards:
             await self._record(request, card)
 
     async def _redraw(self, request: Request, card: Place) -> None:
-        layout = self._layout("card", request)
+        layout = await self._card(request)
         with dropped_if_hopeless(card.channel):
             try:
                 await self._announcer.update(card, layout)
@@ -91,10 +96,24 @@ class Cards:
         await self._ledger.append(request.remark(RequestEvent.SHOWN, text, nodes=(), data=card))
         request.card = card
 
-    def _layout(self, name: str, request: Request, **values: str) -> Element:
-        approvers = [person for person in self._settings.approvals.approvers if person != request.made.by]
-        return request_layout(name, request, approvers=approvers, **values)
+    async def _call_approvers(self, request: Request, about: str) -> None:
+        """Slack tells only a channel's members of a mention."""
+        layout = self._layout("notice", request, about=about)
+        await self._announcer.call(self._approvers(request), request.card, layout, f"{request.id} {about}")
+
+    async def _card(self, request: Request) -> Element:
+        proposal = request.proposal
+        waiting = proposal.names if proposal.returns_to_service and not request.decision else ()
+        pinned = await pins.pinned(self._ledger, proposal.cluster, waiting)
+        return self._layout("card", request, pins=pins.sentences(pinned)[:5])
+
+    def _layout(self, name: str, request: Request, **values: object) -> Element:
+        return request_layout(name, request, approvers=self._approvers(request), **values)
+
+    def _approvers(self, request: Request) -> list[str]:
+        return [person for person in self._settings.approvals.approvers if person != request.made.by]
 
 
 def request_layout(name: str, request: Request, **values: object) -> Element:
+    values.setdefault("pins", ())
     return document(f"approvals/{name}", request=request, endings=by_ending(request.endings), **values)

@@ -1,11 +1,11 @@
 import pytest
 
-from bot.approvals import executor
+from bot.approvals import following
 from tests.bot.approvals.rig import Rig
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
 
 
 @pytest.fixture
 def rig(ledger, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(executor, "FIRST_POLL_SECONDS", 0)
+    monkeypatch.setattr(following, "FIRST_POLL_SECONDS", 0)
     return Rig(ledger)

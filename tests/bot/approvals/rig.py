@@ -2,22 +2,23 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
 from bot.approvals.executor import Executor
 from bot.approvals.requests import Place, load
 from bot.approvals.service import ApprovalService
-from bot.approvals.settings import ApprovalSettings
-from bot.incidents.threads import thread_for
+from bot.incidents.history import with_history
 from bot.ledger.store import Query
+from bot.people.directory import Directory
 from bot.people.groups import Person
+from bot.settings import Settings
 from diagnostics.actions import Action, Result, Target, Verified
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Evidence, Finding, Report, Resume
 from diagnostics.hostlist import expand
 from diagnostics.transport.commands import Output
+from diagnostics.viewer import Viewer
 
 ALICE, BOB, KIM, LEE = (Person(f"U0{name.upper()}", name) for name in ("alice", "bob", "kim", "lee"))
 START = datetime(2026, 3, 1, 3, tzinfo=UTC)
@@ -65,6 +66,20 @@ class Scheduler:
         return Report(findings=tuple(findings))
 
 
+class MadeUpCluster:
+    def __init__(self, scheduler, action):
+        self.name, self.transport, self.fresh, self.actions = "c", None, scheduler, {action.id: action}
+        self.site = SimpleNamespace(offered_actions={action.id: action}, anybody=self._anybody)
+        self.hidden = frozenset()
+
+    async def _anybody(self, transport):
+        return Viewer(hidden=self.hidden)
+
+
+def service(ledger, members=None, **settings):
+    return ApprovalService(ledger, Directory(Settings(**settings), members, None), with_history)
+
+
 class Rig:
     def __init__(self, ledger):
         self.ledger, self.scheduler = ledger, Scheduler()
@@ -82,16 +97,12 @@ class Rig:
             verify=self._verify,
             returns_to_service=True,
         )
-        site = SimpleNamespace(offered_actions={"wake": action})
-        self.cluster = SimpleNamespace(
-            name="c", site=site, transport=None, fresh=self.scheduler, actions={"wake": action}
-        )
+        self.cluster = MadeUpCluster(self.scheduler, action)
         self.executor = Executor(ledger, {"c": self.cluster})
         self.configure()
 
     def configure(self, **settings):
-        settings = ApprovalSettings(**{"approvers": (KIM.id, "S0ONCALL")} | settings)
-        self.approvals = ApprovalService(self.ledger, settings, self._members, partial(thread_for, self.ledger))
+        self.approvals = service(self.ledger, self._members, approvals={"approvers": (KIM.id, "S0ONCALL")} | settings)
 
     def wait(self, **span):
         self.time += timedelta(**span)

@@ -4,10 +4,11 @@ import pytest
 
 from bot.approvals.requests import open_requests
 from bot.ledger.connection import LedgerUnavailable
-from bot.ledger.recovery import restore
+from bot.ledger.recovery import accept_loss, restore
 from bot.ledger.store import Query
 from bot.ledger.verify import verify
 from diagnostics.errors import CannotAnswer
+from diagnostics.findings import Resume
 from diagnostics.transport.commands import Barrier, Unreachable
 from tests.bot.approvals.rig import BOB, KIM
 
@@ -42,7 +43,7 @@ async def test_the_erased_reason_is_stored_before_the_command(rig):
     before(rig, "send", look)
     request = await rig.approved("n[1-2]")
     assert await rig.carry_out(request) == {"n1": "done: idle", "n2": "done: idle"}
-    assert stored[0].text == 'Sending `wake n1`. Before it, n1 was out, "fault 1" by root.'
+    assert stored[0].text == 'Sending: wake n1. Before it, n1 was out, "fault 1" by root.'
     assert (stored[0].data["before"]["reason"], stored[0].data["approved_by"]) == ("fault 1", KIM.id)
     steps = ["request.made", "request.approved", "action.attempted", "action.sent", "action.verified"]
     assert await rig.kinds(node="n1") == [*steps, "request.finished"]
@@ -86,10 +87,10 @@ async def test_a_pin_counts_up_to_the_last_instant(rig):
     request = await rig.approved("n[1-2]")
     append = rig.ledger.append
 
-    async def pin_first(draft):
+    async def pin_first(draft, *others):
         if draft.kind == "action.attempted" and draft.nodes == ("n1",):
-            await rig.approvals.pin(BOB, rig.cluster, "n1", "wait")
-        return await append(draft)
+            await rig.approvals.pins.pin(BOB, rig.cluster, "n1", "wait")
+        return await append(draft, *others)
 
     rig.ledger.append = pin_first
     assert (await rig.carry_out(request))["n1"].startswith('skipped: pinned "do not resume" by bob')
@@ -163,6 +164,38 @@ async def test_no_entry_no_command(rig):
     finally:
         await rig.ledger.redis.config_set("maxmemory", 0)
     assert rig.scheduler.sent == []
+
+
+@pytest.mark.parametrize(
+    ("shown", "now", "sent"),
+    [
+        (Resume.READY, Resume.WILL_FAIL, False),
+        (Resume.READY, Resume.UNKNOWN, False),
+        (Resume.ASK_OWNER, Resume.WILL_FAIL, False),
+        (Resume.ASK_OWNER, Resume.ASK_OWNER, True),
+        (Resume.UNKNOWN, Resume.READY, True),
+    ],
+)
+async def test_a_node_is_probed_again_and_skipped_if_its_verdict_is_worse(rig, shown, now, sent):
+    rig.scheduler.verdicts["n1"] = shown
+    request = await rig.approved("n[1-2]")
+    rig.scheduler.verdicts["n1"] = now
+    skipped = f"skipped: a fresh probe says {now}, where the approver was shown {shown}; ask again. n1 judged"
+    assert await rig.carry_out(request) == {"n1": "done: idle" if sent else skipped, "n2": "done: idle"}
+
+
+async def test_a_command_whose_entry_was_lost_is_not_sent_again(rig):
+    request, rig.scheduler.obeys = await rig.approved(), False
+    replica = {key: await rig.ledger.redis.dump(key) for key in await rig.ledger.redis.keys()}
+    await rig.carry_out(request)
+    await rig.ledger.redis.flushall()
+    for key, dump in replica.items():
+        await rig.ledger.redis.restore(key, 0, dump)
+    with pytest.raises(LedgerUnavailable, match="lost entries"):
+        await rig.carry_out(request)
+    await accept_loss(rig.ledger, "root")
+    assert "lost entries" in (await rig.carry_out(request))["n1"]
+    assert rig.scheduler.sent == ["n1"]
 
 
 async def test_an_approval_from_an_export_is_never_acted_on(rig, tmp_path):

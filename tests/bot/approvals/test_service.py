@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from bot.approvals.deadlines import sweep
-from bot.approvals.pins import with_pins
 from bot.approvals.requests import LeftOut, load, open_requests
 from bot.approvals.service import NeedsReason
 from bot.ledger.entries import Draft
@@ -80,7 +79,7 @@ async def test_a_form_sent_twice_makes_one_request_and_keeps_no_secret(rig):
 async def test_who_may_approve_is_checked_at_the_click_and_fails_closed(rig):
     request = await rig.ask(by=KIM)
     await refused(rig, rig.approvals.approve(BOB, request.id), "Only an approver")
-    await refused(rig, rig.approvals.deny(BOB, request.id), "Only an approver")
+    await refused(rig, rig.approvals.deny(BOB, request.id, "no"), "Only an approver")
     await refused(rig, rig.approvals.approve(KIM, request.id, "alone"), "your own request")
     await refused(rig, rig.approvals.approve(replace(LEE, outsider=True), request.id), "organisation")
     rig.groups["S0ONCALL"] = []
@@ -120,7 +119,7 @@ async def test_a_request_is_decided_once(rig):
     await refused(rig, rig.approvals.withdraw(KIM, request.id), "Only the person who asked")
     clicks = [
         rig.approvals.approve(KIM, request.id),
-        rig.approvals.deny(LEE, request.id),
+        rig.approvals.deny(LEE, request.id, ""),
         rig.approvals.withdraw(ALICE, request.id),
     ]
     results = await asyncio.gather(*clicks, return_exceptions=True)
@@ -131,7 +130,7 @@ async def test_a_request_is_decided_once(rig):
 @pytest.mark.parametrize(("verb", "person", "why"), [("deny", KIM, "denied by kim"), ("withdraw", ALICE, "withdrawn")])
 async def test_a_closed_request_does_nothing(rig, verb, person, why):
     request = await rig.ask()
-    await getattr(rig.approvals, verb)(person, request.id)
+    await getattr(rig.approvals, verb)(person, request.id, *(["not yet"] if verb == "deny" else []))
     await refused(rig, rig.approvals.approve(LEE, request.id), why)
     assert (await rig.carry_out(request), rig.scheduler.sent, await open_requests(rig.ledger)) == ({}, [], [])
 
@@ -160,19 +159,3 @@ async def test_the_same_refusal_is_kept_once_a_minute(rig):
 async def test_a_mistyped_list_makes_no_index_for_each_of_its_names(rig):
     await refused(rig, rig.ask("n[1-1000]"), "No node is named n5")
     assert await rig.ledger.redis.dbsize() < 10
-
-
-async def test_pins_hold_until_an_approver_lifts_them(rig):
-    await refused(rig, rig.approvals.pin(BOB, rig.cluster, "n9", "RMA"), "No node is named n9")
-    await refused(rig, rig.approvals.pin(BOB, rig.cluster, "n1", ""), "A reason is required")
-    await rig.approvals.pin(BOB, rig.cluster, "n[1-2]", "RMA")
-    pin = 'pinned "do not resume" by bob on 2026-03-01T03:00:00Z: RMA'
-    proposal = (await rig.ask("n[1-3]")).proposal
-    assert (proposal.names, proposal.left_out) == (("n3",), (LeftOut("n[1-2]", pin),))
-    report = await with_pins(rig.ledger, "c", await rig.scheduler.why_node("n[2-3]", ()))
-    assert [finding.history for finding in report.findings] == [(f"n2 is {pin}",), ()]
-
-    await refused(rig, rig.approvals.unpin(BOB, rig.cluster, "n1"), "Only an approver")
-    await refused(rig, rig.approvals.unpin(KIM, rig.cluster, "n3"), "is pinned")
-    await rig.approvals.unpin(KIM, rig.cluster, "n1")
-    assert (await rig.ask("n[1-2]")).proposal.names == ("n1",)

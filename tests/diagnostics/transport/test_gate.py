@@ -39,7 +39,7 @@ OFF = command("off", "touch touched", changes=True)
 @pytest.fixture
 def script(tmp_path, monkeypatch):
     monkeypatch.setattr(gate, "shell_commands", lambda: [ECHO, ENV, TOUCH, OFF])
-    action = SimpleNamespace(id="touch", commands=(TOUCH,), sudo=())
+    action = SimpleNamespace(id="touch", commands=(TOUCH,), sudo=(), pinned_args={})
     path = tmp_path / "gate"
     path.write_text(Gate(account="oncall", actions=[action], use_sudo=False).script())
     path.chmod(0o755)

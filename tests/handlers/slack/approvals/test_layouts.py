@@ -8,9 +8,9 @@ from bot.approvals.requests import load
 from deploy.sandbox.slack import blockkit, display
 from diagnostics.actions import Target
 from diagnostics.findings import Resume
+from handlers.slack.approvals.arguments import count_nodes
+from handlers.slack.approvals.audit import _page
 from handlers.slack.approvals.cards import request_layout
-from handlers.slack.approvals.pinning import _count_nodes
-from handlers.slack.approvals.records import _page
 from templates import slack
 from tests.bot.approvals.rig import KIM
 
@@ -72,8 +72,10 @@ async def test_a_large_request_keeps_its_buttons_and_warning_and_every_reason_ca
         ("node01, gpu7 RMA", 2),
         ("node01, waiting for a PSU", 1),
         ("node01 OPS-42", 1),
+        ("node01, OPS-42", 1),
+        ("Node01 NODE02 dead", 2),
         ("node01 node02", 2),
     ],
 )
 def test_where_the_nodes_of_a_pin_end_and_its_reason_begins(words, count):
-    assert _count_nodes(words.split()) == count
+    assert count_nodes(words.split()) == count

@@ -1,26 +1,16 @@
 """The `[approvals]` table of the settings."""
 
-import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from diagnostics.site import Names, Section
-
-
-def _slack_ids(ids: tuple[str, ...]) -> tuple[str, ...]:
-    for text in ids:
-        if not re.fullmatch(r"[UWS][A-Z0-9]{2,}", text):
-            raise ValueError(f'"{text}" is not the id of a Slack user (U0123KIM) or user group (S0123ONCALL)')
-    return ids
-
-
-People = Annotated[Names, AfterValidator(_slack_ids)]
+from bot.settings.people import People
+from diagnostics.site import Section
 
 
 class ApprovalSettings(Section):
     approvers: People = ()
-    """Ids of the Slack users and user groups who may approve, deny and unpin. Unset: nobody can approve."""
+    """Ids of the Slack users and user groups who may approve, deny and lift any pin. Unset: nobody can approve."""
     requesters: People = ()
     """Ids of the users and user groups who may request a change or pin a node, beside the approvers. Unset: anybody
     in the organisation."""
@@ -30,4 +20,4 @@ class ApprovalSettings(Section):
     expire_minutes: Annotated[float, Field(gt=0, le=7 * 24 * 60)] = 60
     """How long a request stays valid. Approvers are reminded when a quarter of it is left."""
     most_nodes: Annotated[int, Field(ge=1, le=1000)] = 64
-    """The most nodes or jobs that one request may name."""
+    """The most nodes or jobs that one request may name. Unless it is set, a release may name 100 jobs."""

@@ -9,15 +9,19 @@ from xml.etree.ElementTree import Element
 from pydantic import TypeAdapter
 
 from bot.approvals.requests import Place, Proposal
-from bot.approvals.service import written
+from bot.approvals.rules import LONGEST_NOTE, written
 from bot.clusters import Cluster
+from bot.incidents.threads import thread_for
 from bot.people.groups import Person
+from diagnostics.actions import Action
 from diagnostics.errors import BadInput, Refusal
+from diagnostics.hostlist import expand
+from diagnostics.masking import mask
 from diagnostics.words import clip
+from handlers.slack.approvals.arguments import parse
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Form, Routes, Submission, Verb, offer
 from handlers.slack.workspace import SlackFailed
-from handlers.typed import tidy
 from templates import slack
 from templates.document import document
 
@@ -25,6 +29,8 @@ FORM = "request"
 HEAD_START_SECONDS = 0.7  # for a refusal to come before the form opens; Slack allows 3 s in all
 LONGEST_TEXT = 1700  # it travels in a button and in the form
 ROOM_IN_FORM = 2200
+ROOM_IN_BUTTON = 1800
+_USAGE = {"node": "<nodes> [note]", "job": "<jobs> [note]", "controller": "[note]"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,55 +43,55 @@ class RequestedAction:
     warned_of: tuple[str, ...] = ()
 
     def dump(self) -> str:
-        value = _WISH.dump_json(self).decode()
+        value = _REQUESTED.dump_json(self).decode()
         return replace(self, warned_of=()).dump() if self.warned_of and len(value) > ROOM_IN_FORM else value
 
 
-_WISH = TypeAdapter(RequestedAction)
+_REQUESTED = TypeAdapter(RequestedAction)
 
 
-class Asking:
+class Requesting:
     def __init__(self, routes: Routes) -> None:
         self._routes, self._clusters = routes, routes.services.clusters
-        enabled = {name for cluster in self._clusters.values() for name in cluster.actions}
         for cluster in self._clusters.values():
             for action in cluster.site.offered_actions.values():
-                about = f"{action.title}, once an approver agrees" if action.id in enabled else ""
-                usage = "<nodes>" if action.returns_to_service else "[what]"
-                routes.verbs[action.id] = Verb(partial(self._ask, action.id), usage, about)
+                enabled = any(action.id in each.actions for each in self._clusters.values())
+                about = f"{action.title}, once an approver agrees" if enabled else f"{action.title} (not enabled here)"
+                routes.verbs[action.id] = Verb(partial(self._ask, action), _USAGE[action.subject], about)
         routes.forms[FORM] = Form(self._submit, note_errors)
 
-    async def _ask(self, action_id: str, conversation: Conversation, words: str) -> None:
-        cluster, named, assumed = await self._routes.target(conversation, tidy(words))
-        wish = RequestedAction(cluster.name, action_id, named or assumed)
-        if len(wish.text) > LONGEST_TEXT:
+    async def _ask(self, action: Action, conversation: Conversation, words: str) -> None:
+        typed = await parse(self._routes, conversation, words, action.subject)
+        cluster, asked = typed.cluster, RequestedAction(typed.cluster.name, action.id, typed.targets)
+        if len(asked.text) > LONGEST_TEXT:
             raise BadInput("That list is too long for one request; write it like node[001-064], or ask in parts.")
-        preview = asyncio.create_task(self._preview(conversation, cluster, wish))
+        preview = asyncio.create_task(self._preview(conversation, cluster, asked))
         try:
-            at_once = action_id in cluster.actions and conversation.trigger_id
+            at_once = action.id in cluster.actions and conversation.trigger_id
             await asyncio.wait([preview], timeout=HEAD_START_SECONDS if at_once else None)
             if preview.done():
                 preview.result()
-            await self._show_form(conversation, cluster, wish, preview)
+            await self._show_form(conversation, asked, clip(mask(typed.note), LONGEST_NOTE), preview)
         finally:
             preview.cancel()
 
-    async def _preview(self, conversation: Conversation, cluster: Cluster, wish: RequestedAction) -> Proposal:
-        if wish.action in cluster.actions:
+    async def _preview(self, conversation: Conversation, cluster: Cluster, asked: RequestedAction) -> Proposal:
+        if asked.action in cluster.actions:
             await self._place_for_card(conversation)
-        return await self._routes.approvals.preview(conversation.person, cluster, wish.action, wish.text)
+        return await self._routes.approvals.preview(conversation.person, cluster, asked.action, asked.text)
 
     async def _show_form(
-        self, conversation: Conversation, cluster: Cluster, wish: RequestedAction, preview: asyncio.Task[Proposal]
+        self, conversation: Conversation, asked: RequestedAction, note: str, preview: asyncio.Task[Proposal]
     ) -> None:
-        action = cluster.actions[wish.action]
-        layout = partial(document, "approvals/form", action=action, cluster=cluster.name, text=wish.text, refusal=None)
+        action = self._clusters[asked.cluster].actions[asked.action]
+        layout = partial(document, "approvals/form", action=action, asked=asked, note=note, refusal=None)
         view_id = None
         if conversation.trigger_id:
             with suppress(SlackFailed):
-                view_id = await conversation.open_form(layout(proposal=None), FORM, wish.dump())
+                view_id = await conversation.open_form(layout(proposal=None), FORM, asked.dump())
         if not view_id:  # only a command or a click can open a form, and only at once
-            button = offer(f"{action.title}…", f"{action.id} {cluster.name} {wish.text}", conversation.thread)
+            words = f"{action.id} {asked.cluster} {asked.text} {note}".strip()[:ROOM_IN_BUTTON]
+            button = offer(f"{action.title}…", words, conversation.thread)
             await conversation.reply(document("approvals/offer", proposal=await preview, button=button))
             return
         try:
@@ -95,26 +101,37 @@ class Asking:
                 await conversation.update_form(view_id, layout(refusal=refusal), FORM)
             raise
         with suppress(SlackFailed):
-            warned = replace(wish, warned_of=proposal.will_fail)
+            warned = replace(asked, warned_of=proposal.will_fail)
             await conversation.update_form(view_id, layout(proposal=proposal), FORM, warned.dump())
 
     async def _submit(self, conversation: Conversation, submission: Submission) -> None:
-        wish, note = _WISH.validate_json(submission.value), submission.fields["note"]
+        asked, note = _REQUESTED.validate_json(submission.value), submission.fields["note"]
         try:
             place = await self._place_for_card(conversation)
-            async with conversation.working(lambda: f"Checking {clip(wish.text, 80)} before I ask the approvers…"):
-                await self._request(conversation.person, wish, note, place, submission.form_id)
+            async with conversation.working(lambda: f"Checking {clip(asked.text, 80)} before I ask the approvers…"):
+                await self._request(conversation.person, asked, note, place, submission.form_id)
         except Refusal as refusal:
             await _tell(conversation, document("sentence", text=f'{refusal} Your note was: "{written(note)}"'))
             return
         if place.channel != conversation.channel:
             await _tell(conversation, document("approvals/moved", channel=place.channel))
 
-    async def _request(self, person: Person, wish: RequestedAction, note: str, place: Place, form_id: str) -> None:
-        if not (cluster := self._clusters.get(wish.cluster)):
-            raise BadInput(f"{wish.cluster} is no longer one of my clusters; ask again.")
+    async def _request(self, person: Person, asked: RequestedAction, note: str, place: Place, form_id: str) -> None:
+        if not (cluster := self._clusters.get(asked.cluster)):
+            raise BadInput(f"{asked.cluster} is no longer one of my clusters; ask again.")
+        incident = None
+        with suppress(BadInput):  # jobs have none, and a wrong list is refused below
+            incident = await thread_for(self._routes.services.ledger, cluster.name, expand(asked.text))
         await self._routes.approvals.request(
-            person, cluster, wish.action, wish.text, note=note, place=place, form_id=form_id, warned_of=wish.warned_of
+            person,
+            cluster,
+            asked.action,
+            asked.text,
+            note=note,
+            place=place,
+            form_id=form_id,
+            warned_of=asked.warned_of,
+            incident=incident,
         )
 
     async def _place_for_card(self, conversation: Conversation) -> Place:
@@ -128,14 +145,17 @@ class Asking:
 
     async def _obstacle(self, channel: str) -> str:
         uninvited = "I am not in this channel, so I cannot post the card; add me with /invite, and ask again."
+        unseen = "Approvers cannot see this conversation; ask in a channel."
         if channel.startswith("D"):
-            return "Approvers cannot see this conversation; ask in a channel."
+            return unseen
         try:
             about = (await self._routes.workspace.call("conversations.info", channel=channel))["channel"]
         except SlackFailed as failure:
             if failure.error == "channel_not_found":
                 return uninvited
             raise
+        if about.get("is_mpim") or about.get("is_im"):
+            return unseen
         if about.get("is_ext_shared") or about.get("is_pending_ext_shared"):
             return "People of another organisation are in this channel; ask in one of your own."
         return uninvited if about.get("is_member") is False or about.get("is_archived") else ""

@@ -5,8 +5,10 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from bot.approvals.requests import RequestEvent, load
-from bot.ledger.lookup import SPAN, latest, time_meant
+from bot.ledger.lookup import SPAN, latest, nodes_or_person, time_meant
 from bot.ledger.store import Query
+from bot.people.privacy import admit, same_for_channel
+from diagnostics.viewer import Shows
 from handlers.slack.approvals.cards import request_layout
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes, Verb
@@ -15,13 +17,14 @@ from templates import slack
 from templates.document import document
 
 MOST_ENTRIES = 60
+_BOOKKEEPING = (RequestEvent.SHOWN, RequestEvent.REMINDED, RequestEvent.PINS_CHANGED)
 _PERSON = re.compile(r"<@(\w+)(?:\|[^>]*)?>|@(\S+)")
 
 
-class Records:
+class Audit:
     def __init__(self, routes: Routes) -> None:
         self._routes, self._ledger = routes, routes.services.ledger
-        routes.verbs["audit"] = Verb(self._audit, "[nodes] [@person] [7d]", "Who did what, and the erased reason")
+        routes.verbs["audit"] = Verb(self._audit, "[nodes] [person] [7d]", "Who did what, and the erased reason")
         routes.buttons["request-details"] = lambda conversation, value: self._details(conversation, f"0 {value}")
         routes.buttons["more-details"] = self._details
         routes.buttons["more-audit"] = self._more_audit
@@ -30,12 +33,12 @@ class Records:
         text = tidy(text)
         if not text and (topic := await self._routes.topic(conversation)):
             text = f"{topic.cluster} {topic.nodes}"
-        await conversation.reply(_page(await self._entries(text), "more-audit", text, 0))
+        await conversation.reply(_page(await self._entries(conversation, text), "more-audit", text, 0))
 
     async def _more_audit(self, conversation: Conversation, value: str) -> None:
         conversation.aloud = False
         start, _, text = value.partition(" ")
-        await conversation.reply(_page(await self._entries(text), "more-audit", text, int(start)))
+        await conversation.reply(_page(await self._entries(conversation, text), "more-audit", text, int(start)))
 
     async def _details(self, conversation: Conversation, value: str) -> None:
         conversation.aloud = False
@@ -43,20 +46,33 @@ class Records:
         layout = request_layout("details", await load(self._ledger, request_id))
         await conversation.reply(_page(layout, "more-details", request_id, int(start)))
 
-    async def _entries(self, text: str) -> Element:
-        query, nodes = Query(), []
+    async def _entries(self, conversation: Conversation, text: str) -> Element:
+        clusters = {name.lower(): name for name in self._routes.services.clusters}
+        query, names = Query(), []
         for word in text.split():
             if person := _PERSON.fullmatch(word):
                 query = replace(query, person=person[1] or person[2])
-            elif SPAN.fullmatch(word):
+            elif word.lower() == "me":
+                query = replace(query, person=conversation.person.id)
+            elif SPAN.fullmatch(word.lower()):
                 query = replace(query, since=time_meant(word, self._ledger.now()))
-            elif word in self._routes.services.clusters:
-                query = replace(query, cluster=word)
+            elif word.lower() in clusters:
+                query = replace(query, cluster=clusters[word.lower()])
             else:
-                nodes.append(word)
-        found = await latest(self._ledger, query, " ".join(nodes), MOST_ENTRIES)
-        telling = [entry for entry in found.entries if entry.kind not in (RequestEvent.SHOWN, RequestEvent.REMINDED)]
-        return document("audit/entries", found=replace(found, entries=telling), in_slack=True)
+                names.append(word)
+        await self._admit(conversation, query.cluster)
+        found = await latest(self._ledger, *await nodes_or_person(self._ledger, query, names), MOST_ENTRIES)
+        shown = [entry for entry in found.entries if entry.kind not in _BOOKKEEPING]
+        return document("audit/entries", found=replace(found, entries=shown), in_slack=True)
+
+    async def _admit(self, conversation: Conversation, only: str) -> None:
+        """Entries name jobs, users and past reasons, so wherever a cluster hides anything they are for operators."""
+        asker = await self._routes.identify(conversation)
+        for name, cluster in self._routes.services.clusters.items():
+            if only in ("", name):
+                aloud, conversation.aloud = conversation.aloud, False  # a refusal is private too
+                viewer = await admit(cluster, asker, Shows.ANYTHING)
+                conversation.aloud = aloud and await same_for_channel(cluster, viewer, Shows.ANYTHING)
 
 
 def _page(layout: Element, action: str, subject: str, start: int) -> slack.Message:
