@@ -19,7 +19,7 @@ services:
       SLACK_BOT_TOKEN: ${SLACK_BOT_TOKEN:?put it in .env}
       SLACK_APP_TOKEN: ${SLACK_APP_TOKEN:?put it in .env}
       REDIS_URL: redis://:${REDIS_PASSWORD:?put it in .env}@redis:6379/0
-    volumes: ["./config:/etc/drainbot:ro"]
+    volumes: ["./config:/etc/drainbot:ro", "state:/var/lib/drainbot"]
     tmpfs: [/tmp]
     ports: ["127.0.0.1:3000:3000"]
     networks: [default, ledger]
@@ -41,3 +41,4 @@ networks:
 
 volumes:
   ledger:
+  state:  # the last entry seen, by which a Redis that lost entries is noticed

@@ -62,12 +62,15 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/drainbot, readOnly: true}
             - {name: ssh, mountPath: /run/ssh, readOnly: true}
+            - {name: state, mountPath: /var/lib/drainbot}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: settings
           configMap: {name: drainbot}
         - name: ssh
           secret: {secretName: drainbot-ssh, defaultMode: 288}  # 0440
+        - name: state  # the last entry seen, by which a Redis that lost entries is noticed
+          emptyDir: {}
         - name: tmp
           emptyDir: {}
 ---
