@@ -133,7 +133,7 @@ def _in_context(found: Finding, member: Member, host: Host) -> Finding:
     name, known = member.name, cause(found.cause)
     harmless = found.severity is Severity.NOTICE
     steps = found.next_steps if found.cause == NVML and harmless else known.finding([name]).next_steps
-    summary = f"{known.title}." if found.subjects and found.summary.startswith(known.title) else found.summary
+    summary = f"{known.title}." if found.subjects else found.summary  # a log's own subjects are not the agent
     found = replace(found, subjects=(name,), summary=f"{name}: {summary}", next_steps=steps, diagnose=())
     if found.cause == NVML and host.gpus is not None:
         gpus = count(host.gpus, "NVIDIA GPU") if host.gpus else "no NVIDIA GPU"

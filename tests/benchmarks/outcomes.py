@@ -21,7 +21,8 @@ from tests.benchmarks.rig import in_turns, report, timed
 
 JOBS, NODES = 1_000_000, 10_000
 STATES = {"COMPLETED": 3, "CANCELLED": 4, "FAILED": 5, "TIMEOUT": 6, "NODE_FAIL": 7, "PREEMPTED": 8}
-INSERT = """insert into lab_job_table (id_job, id_user, job_name, submit_line, state, exit_code, time_submit, time_eligible,
+INSERT = """insert into lab_job_table (id_job, id_user, job_name, submit_line, state, exit_code, time_submit,
+    time_eligible,
     time_start, time_end, nodelist, cpus_req, id_assoc, id_resv, id_wckey, id_group, het_job_id, het_job_offset,
     state_reason_prev, nodes_alloc, `partition`, priority)"""
 REST = "1, 1, 0, 0, 0, 0, 0, 0, 1, 'batch', 1"
@@ -35,12 +36,13 @@ def sql(cluster, statement):
 def add_jobs(cluster, first, count, seconds):
     """Arrays of a hundred, of which one task in ten fails, spread evenly over the last `seconds`."""
     end = f"unix_timestamp() - ({count} - seq) * {seconds} div {count}"
+    passes = "conv(left(md5(seq), 8), 16, 10) mod 10"
     work = "concat('work', char(97 + seq div 100 mod 26))"
     sql(
         cluster,
         f"""{INSERT} select {first} + seq, 2000 + seq div 100 mod 200, {work}, concat('sbatch ', {work}),
-        if(crc32(seq) mod 10, 3, 5), if(crc32(seq) mod 10, 0, 256), {end} - 90, {end} - 90, {end} - 30 - seq mod 60,
-        {end}, concat('s', 1 + crc32(concat('n', seq)) mod {NODES}), {REST} from seq_1_to_{count}""",
+        if({passes}, 3, 5), if({passes}, 0, 256), {end} - 90, {end} - 90, {end} - 30 - seq mod 60,
+        {end}, concat('s', 1 + conv(right(md5(seq), 8), 16, 10) mod {NODES}), {REST} from seq_1_to_{count}""",
     )
 
 

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[2]
 BASE = "docker.io/library/python:3.13-slim-trixie"
+LIMITS = "--ulimit nofile=1024 --ulimit nproc=1024"  # podman's own are more than some hosts allow
 CONFINED = "--read-only --read-only-tmpfs=false --tmpfs /tmp --cap-drop ALL --security-opt no-new-privileges"
 
 
@@ -44,7 +45,8 @@ def cluster():
 def podman(tmp_path_factory):
     """With a store of its own. No registry is asked: the base is Debian's Python 3.13, under the official name."""
     store = tmp_path_factory.mktemp("podman")
-    podman = f"podman --runtime runc --root {store}/root --runroot /run/{store.parent.name}-{store.name}"
+    options = "--runtime runc --storage-driver overlay --storage-opt overlay.skip_mount_home=true"
+    podman = f"podman {options} --root {store}/root --runroot /run/{store.parent.name}-{store.name}"
     certificates = ssl.get_default_verify_paths().cafile  # those by which this machine trusts its package index
     run(f"""
         mmdebstrap --variant=apt --aptopt='Acquire::Check-Valid-Until "false"' \
@@ -94,7 +96,7 @@ async def test_it_answers_and_keeps_its_ledger_over_a_restart(podman, cluster, c
         env = {**slack.env, **ledger, "DRAINBOT_HTTP__LISTEN": f"127.0.0.1:{free_port()}"}
         variables = " ".join(f"--env {shlex.quote(f'{name}={value}')}" for name, value in env.items())
         volumes = f"--volume {config}:/etc/drainbot:ro --volume {config.parent.name}:/var/lib/drainbot"
-        container = f"{podman} run --rm --init --network host {CONFINED} {volumes} {variables} drainbot"
+        container = f"{podman} run --rm --init --network host {LIMITS} {CONFINED} {volumes} {variables} drainbot"
         program = tmp_path / "serve"
         program.write_text(f"#!/bin/sh\nexec {container}\n")
         program.chmod(0o755)

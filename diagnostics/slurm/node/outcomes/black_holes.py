@@ -13,8 +13,8 @@ from diagnostics.slurm.client.outcomes import Outcome
 
 QUICK_SECONDS = 60
 LEAST_FAILURES = 4
-USUAL_FAILURE_RATE = 0.03  # assumed of work that has not failed anywhere else
-CHANCE = 1e-6  # so small because a large cluster starts a million jobs a month
+USUAL_FAILURE_RATE = 0.005  # assumed of work that has not failed anywhere else
+CHANCE = 1e-9  # so small because a large cluster starts a million jobs a month
 EDIT_SECONDS = 10  # nobody breaks or mends a script faster than this
 TOGETHER_SECONDS = 1800  # two users' failures further apart than this are taken for two accidents
 OUTPUT_FILE_FAILED = "0:53"
