@@ -3,12 +3,13 @@
 import argparse
 
 from deploy.sandbox.cluster import VERSIONS
-from tests.benchmarks import explain, ledger, load, probing, questions, ssh_config
+from tests.benchmarks import explain, ledger, load, outcomes, probing, questions, ssh_config
 
 BENCHMARKS = {
     "questions": questions.main,
     "probing": probing.main,
     "ssh-config": lambda version: ssh_config.main(),
+    "outcomes": outcomes.main,
     "ledger": lambda version: ledger.main(),
     "explain": lambda version: explain.main(),
     "load": load.main,

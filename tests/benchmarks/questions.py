@@ -1,12 +1,17 @@
 """Questions in Slack at 1,000 and 10,000 nodes, beside the same by hand, and what fifty askers cost the controller."""
 
 import asyncio
+import random
 import re
+import statistics
+from functools import partial
 
 from diagnostics.transport.shared import SHARE_SECONDS
 from tests.benchmarks.rig import ask, bot_on, in_turns, large_cluster, megabytes, report, shell, timed
 
 SIZES = (1000, 10_000)
+ROUNDS = 40
+ALL_NODES = "scontrol show node -o"
 # The job, its partition, the limits and their use, and the running jobs that hold them.
 BY_HAND = (
     "scontrol show job {job}; scontrol show partition batch; scontrol show assoc_mgr qos=capped flags=qos;"
@@ -20,36 +25,52 @@ async def measure(cluster, job, nodes):
         return await timed(ask(slack, command, expected))
 
     def by_hand(line):
-        return lambda: timed(shell("ssh", "-F", ssh_config, "ctl", line))
+        return timed(shell("ssh", "-F", ssh_config, "ctl", line.format(job=job)))
 
     async def rpcs(commands, expected):
+        """How many the controller served, and the seconds that they took it."""
         await asyncio.sleep(SHARE_SECONDS)
         await asyncio.to_thread(cluster.run, "ctl", "sdiag --reset")
         answers = len(slack.messages(expected)) + len(commands)
         await asyncio.gather(*map(slack.alice.command, commands))
         await slack.until(lambda: len(slack.messages(expected)) == answers, within=120)
-        return int(re.search(r"oncall .*?count:(\d+)", await asyncio.to_thread(cluster.run, "ctl", "sdiag"))[1])
+        sdiag = await asyncio.to_thread(cluster.run, "ctl", "sdiag")
+        count, microseconds = re.search(r"oncall .*?count:(\d+).*?total_time:(\d+)", sdiag).groups()
+        return int(count), int(microseconds) / 1e6
 
-    ssh_config, figures = cluster.ssh_config, {}
-    questions = {"/drain-report": "nodes out", f"/why-pending {job}": "QOS capped"}
+    async def by_fifty(work, commands, expected):
+        fifty, one = await rpcs(commands, expected), await rpcs(commands[:1], expected)
+        report(f"{nodes:,} nodes, {work}", fifty[0], one[0], "RPCs")
+        report(f"{nodes:,} nodes, {work}, the controller's time", fifty[1], one[1])
+
+    ssh_config, chance = cluster.ssh_config, random.Random(1)
+    questions = {"/drain-report": ("nodes out", ALL_NODES), f"/why-pending {job}": ("QOS capped", BY_HAND)}
     async with bot_on(cluster) as (slack, bot):
-        for (command, expected), line in zip(questions.items(), ["scontrol show node -o", BY_HAND], strict=True):
-            name = command.split()[0]
+        contenders = {}
+        for command, (expected, line) in questions.items():
             await ask(slack, command, expected)  # connects
-            figures[name], baseline = await in_turns(
-                lambda command=command, expected=expected: uncached(command, expected), by_hand(line.format(job=job))
+            contenders[command, "ours"] = lambda c=command, e=expected: timed(ask(slack, c, e))
+            contenders[command, "by hand"] = partial(by_hand, line)
+        seconds = {name: [] for name in contenders}
+        for _ in range(ROUNDS):
+            # In random order and at random times, so that neither side keeps meeting the backfill pass.
+            await asyncio.sleep(SHARE_SECONDS + chance.random())
+            for name in chance.sample(list(contenders), len(contenders)):
+                seconds[name].append(await contenders[name]())
+        for command, (expected, _) in questions.items():
+            name, sides = command.split()[0], (seconds[command, "ours"], seconds[command, "by hand"])
+            report(f"{nodes:,} nodes, {name}, median", *map(statistics.median, sides))
+            report(
+                f"{nodes:,} nodes, {name}, 95th percentile", *(sorted(side)[ROUNDS * 95 // 100 - 1] for side in sides)
             )
-            report(f"{nodes:,} nodes, {name}", figures[name], baseline)
-            fifty, one = await rpcs([command] * 50, expected), await rpcs([command], expected)
-            report(f"{nodes:,} nodes, {name} by 50 people at once", fifty, one, "RPCs")
-        fifty = await rpcs([f"/why-pending {number}" for number in range(1, 51)], "Job ")
-        report(
-            f"{nodes:,} nodes, /why-pending on 50 different jobs", fifty, await rpcs(["/why-pending 1"], "Job "), "RPCs"
-        )
-        [figures["/why-pending for the owner of every job"]] = await in_turns(
-            lambda: uncached("/why-pending alice", "alice has"), rounds=3
-        )
-        return figures, megabytes(bot)
+            await by_fifty(f"{name} by 50 people at once", [command] * 50, expected)
+        await by_fifty("/why-pending on 50 different jobs", [f"/why-pending {n}" for n in range(1, 51)], "Job ")
+        [owner] = await in_turns(lambda: uncached("/why-pending alice", "alice has"), rounds=3)
+        silent = f"scontrol update NodeName=s[00001-{nodes:05}] State=DOWN Reason='Not responding'"
+        await asyncio.to_thread(cluster.wait_for, "ctl", silent)
+        all_out = await in_turns(lambda: uncached("/drain-report", "nodes out"), partial(by_hand, ALL_NODES))
+        report(f"{nodes:,} nodes, /drain-report with all of them not responding", *all_out)
+        return owner, megabytes(bot)
 
 
 def main(version):
@@ -58,6 +79,5 @@ def main(version):
         with large_cluster(version, nodes) as (cluster, job):
             results.append(asyncio.run(measure(cluster, job, nodes)))
     (small, small_memory), (large, memory) = results
-    for name in large:
-        report(f"Ten times the nodes and jobs, {name}", large[name], small[name])
+    report("Ten times the nodes and jobs, /why-pending for the owner of every job", large, small)
     report("Ten times the nodes and jobs, the bot's peak memory", memory, small_memory, "MB")

@@ -24,12 +24,10 @@ submit_many() {
 
 # A ping would mark the nodes as not responding. With SlurmdTimeout=0 slurmctld pings only once, as it starts,
 # and skips FUTURE nodes. So they are FUTURE until then, and slurmctld must not be restarted afterwards.
-# Backfill is off: a pass over so long a queue stalls every command for 2 s at a time, which would drown any timing.
 add_nodes() {
   local names node first
   names=$(printf 's[00001-%05d]' "$1")
   edit_conf_everywhere "s/^SlurmdTimeout=.*/SlurmdTimeout=0/
-    \$a SchedulerParameters=bf_interval=-1
     \$a NodeName=$names NodeAddr=127.1.[1-$(($1 / 250))].[1-250] CPUs=64 RealMemory=256000 State=FUTURE
     \$a PartitionName=big Nodes=$names MaxTime=1-0 DefaultTime=10 State=DOWN
     \$a PartitionName=fill Nodes=$names MaxTime=1-0"
