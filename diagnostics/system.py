@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from diagnostics.errors import BadInput
 from diagnostics.findings import Check, Report, Severity, Unread
+from diagnostics.viewer import UNRESTRICTED, Viewer
 
 Progress = Callable[[int, int], Awaitable[None]]  # told how many nodes are done, and of how many
 
@@ -80,7 +81,7 @@ class System(ABC):
     async def check(self) -> list[Check]:
         """Test the site's set-up."""
 
-    async def why_failed(self, subject: str) -> Report:
+    async def why_failed(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         """For a job in whatever state, or for a user's recent failures."""
         raise BadInput("This kind of cluster keeps no record of how jobs ended; ask why-pending instead.")
 

@@ -52,6 +52,15 @@ _QUESTIONS = (
         slash_command=True,
     ),
     Question(
+        name="why-failed",
+        usage="<job or user>",
+        about="Why a job died, whose fault it was, and what to change",
+        subject=Subject.JOB,
+        ask=lambda system, asked: system.why_failed(asked.subject, asked.viewer),
+        shows=Shows.JOB_LOGS,
+        slash_command=True,
+    ),
+    Question(
         name="drain-report",
         usage="[nodes or partition]",
         about="Every node that is out, grouped by cause, worst first",

@@ -16,6 +16,7 @@ from diagnostics.mesos.master_api import METRICS
 from diagnostics.mesos.roster import Member, Roster, State, read_roster
 from diagnostics.system import NodeOut, PastReason, Progress, Survey, System
 from diagnostics.transport.commands import Transport
+from diagnostics.viewer import UNRESTRICTED, Viewer
 from diagnostics.words import count
 
 REMEMBERED_FOR = timedelta(days=1)  # after that, an agent that is still missing is taken to be retired
@@ -29,7 +30,7 @@ class Marathon(System):
     async def why_pending(self, subject: str) -> Report:
         return self._with_login(await pending.why_pending(self._transport, subject))
 
-    async def why_failed(self, subject: str) -> Report:
+    async def why_failed(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         """Marathon relaunches a task that fails, so the answer about a waiting app already holds its last failure."""
         return await self.why_pending(subject)
 

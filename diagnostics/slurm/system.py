@@ -16,6 +16,7 @@ from diagnostics.slurm.setup_check import check_slurm
 from diagnostics.system import PastReason, Progress, Survey, System
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
+from diagnostics.viewer import UNRESTRICTED, Viewer
 
 OLDEST_READ = timedelta(hours=1)
 
@@ -31,6 +32,11 @@ class Slurm(System):
         from diagnostics.slurm.pending.answer import why_pending
 
         return await why_pending(self.transport, subject)
+
+    async def why_failed(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
+        from diagnostics.slurm.failed.answer import why_failed
+
+        return await why_failed(self.transport, subject, viewer)
 
     async def drain_report(self, scope: str) -> Report:
         census, report = await self._nodes_out(scope)

@@ -32,6 +32,7 @@ class Command:
     max_bytes: int = 1_000_000
     changes: bool = False  # an action: never shared, retried or replayed
     root_helps: bool = False  # reads more as root, which the gate can grant
+    owner_helps: bool = False  # as root it turns into a job's owner, which the gate grants only with --job-logs
     http: bool = False
 
     def __post_init__(self) -> None:

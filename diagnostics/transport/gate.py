@@ -3,13 +3,13 @@
 import pkgutil
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Protocol
 
 import diagnostics
-from diagnostics.actions import Action
 from diagnostics.errors import BadInput
 from diagnostics.transport.commands import CATALOGUE, Command
 from diagnostics.transport.script import RUNTIME, fingerprint
@@ -23,12 +23,26 @@ MOST_BYTES, MOST_LINES = 1_000_000, 1000  # of a request
 _ACCOUNT = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*")
 
 
+class Granted(Protocol):
+    """What the gate needs to know of an action."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def commands(self) -> Sequence[Command]: ...
+    @property
+    def sudo(self) -> Sequence[str]: ...
+    @property
+    def pinned_args(self) -> Mapping[str, str]: ...
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Gate:
     account: str
-    actions: Sequence[Action] = ()
+    actions: Sequence[Granted] = ()
     search_path: str = ""
     use_sudo: bool = True  # for the probes that read more as root
+    job_logs: bool = False  # whether a job's log may be read as the job's owner
     jump_to: Sequence[str] = ("*",)  # the hosts whose SSH port the read key may reach
     read_key: str = "READ_PUBLIC_KEY"
     action_key: str = "ACTION_PUBLIC_KEY"
@@ -36,6 +50,8 @@ class Gate:
     def __post_init__(self) -> None:
         if not _ACCOUNT.fullmatch(self.account) or self.account == "ALL":  # which to sudo is everybody
             raise BadInput(f'"{clip(self.account, 60)}" is not an account name; give --account NAME.')
+        if self.job_logs and not self.use_sudo:
+            raise BadInput("Reading a job's log as its owner takes sudo; leave out --job-logs or --no-sudo.")
 
     def script(self) -> str:
         parts = {
@@ -67,7 +83,8 @@ class Gate:
     def _entry(self, command: Command) -> str:
         if command.changes and command not in self._granted():
             return f"    {command.id}) kind=disabled ;;"
-        kind = "action" if command.changes else "root-probe" if command.root_helps else "probe"
+        as_root = command.root_helps or (command.owner_helps and self.job_logs)
+        kind = "action" if command.changes else "root-probe" if as_root else "probe"
         pinned = {name: value for action in self.actions for name, value in action.pinned_args.items()}
         patterns = {name: re.sub(r"[.+]", r"[\g<0>]", pinned[name]) for name in pinned.keys() & command.params}
         params = "\n".join(f"{name}={pattern}" for name, pattern in {**command.params, **patterns}.items())
@@ -83,6 +100,8 @@ class Gate:
         actions = listed([action.id for action in self.actions if action.commands], 20)
         yield "drainbot's gate. With it, the bot's read key can only run the probes below."
         yield f"Its action key can only do this: {actions}." if actions else "No action is allowed."
+        if self.job_logs:
+            yield "The read key can also read the ends of any job's log, as the job's owner."
         yield "Generate it again after upgrading drainbot or changing `actions`; do not edit it."
         yield ""
         yield "Install it on the login hosts and on every node, as root:"

@@ -15,12 +15,16 @@ Nodes = Annotated[
     typer.Option("--nodes", metavar="HOSTLIST", help="The only hosts that the read key may jump to. Default: any."),
 ]
 NoSudo = Annotated[bool, typer.Option("--no-sudo", help="Never try to read logs as root.")]
+JobLogs = Annotated[
+    bool, typer.Option("--job-logs", help="Let why-failed read a job's log as the job's owner, where homes are closed.")
+]
 
 
 def gate(
     account: Account = None,
     nodes: Nodes = None,
     no_sudo: NoSudo = False,
+    job_logs: JobLogs = False,
     config: Config = None,
     cluster: ClusterName = None,
 ) -> None:
@@ -42,6 +46,7 @@ def gate(
         actions=list(site.enabled_actions().values()),
         search_path=site.search_path(),
         use_sudo=not no_sudo,
+        job_logs=job_logs,
         jump_to=jump_to if site.ssh and site.probe_nodes else (),
     )
     print(made.script(), end="")

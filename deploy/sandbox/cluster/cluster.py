@@ -144,7 +144,9 @@ class Cluster:
         """Let oncall read the journal on every host, from the next SSH connection on."""
         self._clusterctl("grant-journal")
 
-    def install_gate(self, actions: Iterable[str] = ACTIONS, root_reads: bool = True, search_path: str = "") -> None:
+    def install_gate(
+        self, actions: Iterable[str] = ACTIONS, root_reads: bool = True, search_path: str = "", job_logs: bool = False
+    ) -> None:
         """Put oncall's key behind the gate on every host, from the next SSH connection on, and make an action key."""
         folder = self.ssh_config.parent
         self.action_key = folder / "action_key"
@@ -154,11 +156,14 @@ class Cluster:
             account="oncall",
             actions=[ACTIONS[name] for name in actions],
             search_path=search_path,
+            job_logs=job_logs,
             jump_to=self.nodes,
             read_key=(folder / "key.pub").read_text().strip(),
             action_key=(folder / "action_key.pub").read_text().strip(),
         )
-        sudoers = replace(made, use_sudo=root_reads).sudoers()  # without its line, the gate has to fall back
+        sudoers = replace(
+            made, use_sudo=root_reads, job_logs=False
+        ).sudoers()  # without its line, the gate has to fall back
         self.write("ctl", "/home/gate", made.script())  # /home is shared
         self.write("ctl", "/home/sudoers", "".join(f"{line}\n" for line in sudoers))
         self.write("ctl", "/home/oncall/.ssh/authorized_keys", "".join(f"{line}\n" for line in made.authorized_keys()))
