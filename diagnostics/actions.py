@@ -73,7 +73,7 @@ class SentStep:
 class Progress:
     """How far an action of several steps has got with one target."""
 
-    id: str  # of the request
+    id: str  # of this run alone
     before: Target
     steps: tuple[SentStep, ...]
     stop: str = ""  # why it must now be undone

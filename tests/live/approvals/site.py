@@ -45,7 +45,7 @@ class Site(AsyncExitStack):
         self.redis_url = redis.url
         self.bots, self._urls = [], []
 
-    async def start(self, http=False, slack_settings="", cluster_settings="", **approvals):
+    async def start(self, http=False, slack_settings="", cluster_settings="", actions=("resume", "drain"), **approvals):
         """One more replica."""
         settings, port = self.folder / f"bot{len(self.bots)}.toml", free_port()
         approvals = {"approvers": ["S0ONCALL"]} | approvals
@@ -56,7 +56,7 @@ class Site(AsyncExitStack):
             "[approvals]",
             *(f"{key} = {json.dumps(value)}" for key, value in approvals.items()),
             f'[clusters.lab]\nssh = "ctl"\nssh_config = "{self.cluster.ssh_config}"',
-            f'slurm_bin = "{FOLDER}"\nactions = ["resume", "drain"]\n{cluster_settings}',
+            f'slurm_bin = "{FOLDER}"\nactions = {json.dumps(actions)}\n{cluster_settings}',
             f'action_key = "{self.cluster.action_key}"' if self.cluster.action_key else "",
         ]
         settings.write_text("\n".join(lines))
@@ -114,15 +114,20 @@ class Site(AsyncExitStack):
         assert await user.submit(await user.modal(seeing, within=SECONDS), note=note) == {}
         return (await self.slack.until(lambda: self.slack.messages(button="Deny")[before:], within=SECONDS))[-1]
 
-    async def ask(self, nodes, user=None, **form):
+    async def ask(self, nodes, user=None, action="resume", **form):
         user = user or self.slack.alice
-        await user.command(f"/drainbot resume {nodes}")
+        await user.command(f"/drainbot {action} {nodes}")
         return await self.fill_in(user, **form)
 
-    async def told(self, user, deed, text):
-        """Does `deed`, and waits for a new private message."""
+    async def refused(self, user, card, button, text):
+        """Presses the button, and waits for a refusal over the card."""
+        await user.click(card, button)
+        return await user.modal(text, within=SECONDS)
+
+    async def told(self, user, action, text):
+        """Does `action`, and waits for a new private message."""
         before = len(self.slack.messages(text, only_for=user))
-        await deed
+        await action
         try:
             found = await self.slack.until(lambda: self.slack.messages(text, only_for=user)[before:], within=SECONDS)
         except Exception as error:

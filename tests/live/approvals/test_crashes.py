@@ -1,11 +1,14 @@
 """Whatever breaks between an approval and its verification: a true card, a whole chain and no second command."""
 
+import asyncio
 import os
 import signal
 from pathlib import Path
 
 import pytest
 
+from bot.ledger.recovery import accept_loss
+from bot.ledger.store import open_ledger
 from tests.bot.ledger.sentinels import Sentinels
 from tests.bot.ledger.servers import Proxy
 
@@ -101,7 +104,7 @@ async def test_a_sentinel_failover(site):
         await bot.stop()
 
 
-async def test_a_failover_that_loses_the_attempt_finds_the_node_resumed_and_skips_it(site):
+async def test_a_failover_that_loses_the_attempt_sends_nothing_and_waits_for_an_administrator(site):
     with Sentinels() as servers:
         site.redis_url = servers.url
         bot, card = await held_in_flight(site, "read")
@@ -113,9 +116,41 @@ async def test_a_failover_that_loses_the_attempt_finds_the_node_resumed_and_skip
         servers.primary.kill()
         await site.release()
         bot = await site.start()
-        await site.shows(card, "Skipped, node01: it is idle")
+        await site.until(lambda: "Redis has lost entries" in bot.log)
+        async with open_ledger(site.redis_url, site.folder / "state") as ledger:
+            await accept_loss(ledger, "root")
+        await site.shows(card, "Skipped, node01: the audit log was restored from an export, or lost entries")
         assert ("action.attempted" in await site.kinds(), await site.resumed()) == (False, ["node01"])
         await bot.stop()
+
+
+@pytest.mark.parametrize("step", ["command", "reply"])
+@pytest.mark.parametrize("away", ["bot", "redis"])
+async def test_a_node_under_test_takes_no_users_job_while_the_bot_or_redis_is_away(site, away, step):
+    bot = await site.start(actions=["test", "resume"])
+    await site.drain("node01")
+    job = await asyncio.to_thread(site.cluster.sbatch, "-w node01")
+    card = await site.ask("node01", action="test")
+    await site.hold(step)
+    await site.slack.kim.click(card, "Approve")
+    await site.held(step)
+    await site.shows(card, "resuming it behind its fence")
+    if away == "bot":
+        await bot.kill()
+    else:
+        site.redis.kill()
+    await site.release()
+
+    await asyncio.to_thread(site.cluster.wait_for, "ctl", "sinfo -hN -n node01 -o %t | grep -qx maint")
+    await asyncio.to_thread(site.cluster.wait_for, "ctl", "! squeue -h -u oncall | grep -q .")
+    await asyncio.to_thread(site.cluster.wait_for, "ctl", f"squeue -h -j {job} -o %T,%r | grep PENDING,ReqNodeNotAvail")
+    if away == "bot":
+        await site.start(actions=["test", "resume"])
+    else:
+        site.redis.start()
+    await site.shows(card, "Done: test and resume node01")
+    await asyncio.to_thread(site.cluster.wait_for, "ctl", f"squeue -h -j {job} -t R | grep . && scancel {job}")
+    assert await site.resumed() == ["node01"]
 
 
 async def test_a_slack_outage_and_a_deleted_card_lose_no_outcome(site):

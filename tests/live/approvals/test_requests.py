@@ -45,7 +45,7 @@ async def test_a_node_returns_and_its_erased_reason_is_kept(site):
     await slack.kim.click(card, "Approve")
     outcome = await site.message("Done: resume node01", thread=card)
     assert (set(outcome.notified), list(card.buttons)) == ({slack.alice.id}, ["Details"])
-    assert "back in service" in card.text
+    assert "back in service (idle)\n" in card.text
     assert (await site.state("node01"), await site.resumed()) == ("idle", ["node01"])
 
     await site.told(slack.bob, slack.bob.command("/drainbot audit node01 1h"), REASON)
@@ -70,7 +70,7 @@ async def test_refusals(site):
         (alice, "resume node[01-03]", "a request may name 2"),
         (slack.bob, "resume node01", "not among those who may request"),
         (alice, "reboot node01", "lab allows only resume and drain"),
-        (alice, "unpin node01", "Only an approver"),
+        (alice, "unpin node01", "is pinned"),
     ]
     for user, words, why in refusals:
         await site.told(user, user.command(f"/drainbot {words}"), why)
@@ -79,15 +79,16 @@ async def test_refusals(site):
 
     card = await site.ask("node01", kim)
     approve = card.button("Approve")
-    await site.told(kim, kim.click(card, approve), "your own request")
-    await site.told(alice, alice.click(card, approve), "Only an approver")
-    await site.told(alice, alice.click(card, "Withdraw"), "Only the person who asked")
+    await site.refused(kim, card, approve, "your own request")
+    assert "Ask an approver: @oncall" in (await site.refused(alice, card, approve, "Only an approver")).text
+    await site.refused(alice, card, "Withdraw", "Only the person who asked")
     slack.ops.members.add(slack.outsider.id)
     await site.told(slack.outsider, slack.outsider.click(card, approve), "only to people of the organisation")
     await site.told(slack.outsider, slack.outsider.click(card, "Details"), "only to people of the organisation")
     await slack.lee.click(card, "Deny")
-    await site.message("Denied, nothing was changed", thread=card)
-    await site.told(slack.lee, slack.lee.click(card, approve), "already denied by lee")
+    await slack.lee.submit(await slack.lee.modal("Why?", within=SECONDS), note="wait for the vendor")
+    assert "wait for the vendor" in (await site.message("Denied, nothing was changed", thread=card)).text
+    await site.refused(slack.lee, card, approve, "already denied by lee")
 
     assert await site.resumed() == []
     assert len(await site.entries(kinds={"refused"})) == len(refusals) + 6
@@ -102,6 +103,9 @@ async def test_a_batch_honours_pins_and_changed_reasons(site):
     card = await site.ask("node[01-04]")
     assert "Left out: node01: pinned" in card.text
     await site.told(bob, bob.command("/drainbot pin node02 mine"), "pinned node02")
+    await site.shows(card, 'node02 is pinned "do not resume" by bob')
+    answer = await site.told(bob, bob.command("/why-node node01"), "Do not resume node01: bob pinned it")
+    assert ("RESUME" in answer.text, [label for label in answer.buttons if "Resume" in label]) == (False, [])
     await site.drain("node03", "kim is testing")
     await slack.kim.click(card, "Approve")
     await site.shows(card, "2 skipped, 1 done")
@@ -112,13 +116,32 @@ async def test_a_batch_honours_pins_and_changed_reasons(site):
 
 
 async def test_another_action_goes_through_the_same_gate(site):
-    slack, note = site.slack, "fan $(id) & 'noise'"
-    await site.start()
-    await slack.alice.command("/drainbot drain node04")
-    card = await site.fill_in(slack.alice, note, seeing="idle")
+    slack, note = site.slack, "ib0 fan $(id) & 'noise', OPS-77"
+    await site.start(approvers=[slack.kim.id, slack.lee.id])
+    slack.ops.members.remove(slack.lee.id)
+    await slack.alice.command(f"/drainbot drain LAB node04 {note}")
+    await slack.alice.submit(await slack.alice.modal("idle", within=SECONDS))
+    card = await site.message(button="Deny")
+    await site.message("alice asks to drain node04", direct_to=slack.lee)
     await slack.kim.click(card, "Approve")
     await site.shows(card, "Done: drain node04")
     assert (await site.shell("sinfo -hN -n node04 -o %E")).splitlines()[0] == note
+    assert not slack.messages(direct_to=slack.kim)
+    await site.told(slack.bob, slack.bob.command("/why-node node04"), "Ask alice before you resume it")
+    await site.told(slack.bob, slack.bob.command("/drainbot audit Alice"), "alice asked to drain node04")
+
+
+async def test_a_reason_set_just_before_the_resume_is_recorded_and_shown(site):
+    await site.start()
+    await site.drain("node01", "fan")
+    card = await site.ask("node01")
+    await site.hold("command")
+    await site.slack.kim.click(card, "Approve")
+    await site.held("command")
+    await site.shell("sleep 1; scontrol update NodeName=node01 State=DRAIN Reason='smoke, hands off'")
+    await site.release()
+    await site.shows(card, 'ERASED a reason set just before it: "smoke, hands off" by root')
+    assert "smoke, hands off" in (await site.entries(kinds={"action.verified"}))[0].text
 
 
 async def test_an_override_in_a_thread_against_a_will_fail_verdict(site):
@@ -193,8 +216,8 @@ async def test_fifty_clicks_over_two_replicas_send_one_command(site):
     approve = card.button("Approve")
     await asyncio.gather(*(user.click(card, approve) for user in (slack.kim, slack.lee) * 25))
     await site.message("Done: resume node01", thread=card)
-    await slack.until(lambda: len(slack.messages("already approved")) == 49, within=SECONDS)
-    assert all(replica.events("refused") for replica in replicas)
+    await site.until(lambda: sum(len(replica.events("answered")) for replica in replicas) == 52)
+    assert all(replica.events("answered") for replica in replicas)
     assert (await site.resumed(), len(slack.messages(public=True))) == (["node01"], 2)
     assert (await site.kinds()).count("request.approved") == 1
 
@@ -205,7 +228,7 @@ async def test_replayed_and_badly_signed_requests_do_nothing(site):
     await site.drain("node01")
     card = await site.ask("node01")
     submission = slack.last_request
-    await site.told(slack.bob, slack.bob.click(card, "Approve"), "Only an approver")
+    await site.refused(slack.bob, card, "Approve", "Only an approver")
     click = slack.last_request
     as_kim = replace(click, body=click.body.replace(slack.bob.id, slack.kim.id))
     secret = slack.env["SLACK_SIGNING_SECRET"]
@@ -226,6 +249,13 @@ async def test_replayed_and_badly_signed_requests_do_nothing(site):
     assert await site.kinds() == ["request.made", "request.shown", "refused"]
 
 
+async def refusal_somewhere(site, card, text):
+    """Over the card or, if that came too late for a form, in a message."""
+    kim = site.slack.kim
+    await kim.click(card, "Approve")
+    await site.until(lambda: site.slack.messages(text, only_for=kim) or any(text in form.text for form in kim.modals))
+
+
 @pytest.mark.parametrize("trouble", ["is full", "cannot be reached", "did not answer"])
 async def test_without_redis_changes_are_refused_and_diagnosis_goes_on(site, trouble):
     slack, redis = site.slack, site.redis
@@ -240,7 +270,7 @@ async def test_without_redis_changes_are_refused_and_diagnosis_goes_on(site, tro
     }[trouble]
     cause()
     await asyncio.gather(
-        site.told(slack.kim, slack.kim.click(card, "Approve"), f"Redis {trouble}"),
+        refusal_somewhere(site, card, f"Redis {trouble}"),
         site.told(slack.bob, slack.bob.command("/drain-report"), "PSU swap"),
     )
     mend()
@@ -260,5 +290,5 @@ async def test_a_request_reminds_once_and_expires(site):
     await site.message("Expired, nothing was changed", thread=card)
     reminder, outcome = slack.messages(thread=card)
     assert (set(reminder.notified), set(outcome.notified)) == ({"S0ONCALL"}, {slack.alice.id})
-    await site.told(slack.kim, slack.kim.click(card, approve), "expired at")
+    await site.refused(slack.kim, card, approve, "expired at")
     assert await site.resumed() == []

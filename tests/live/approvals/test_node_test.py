@@ -1,0 +1,215 @@
+"""The action `test` on real Slurm. Throughout each test a user's job waits for that very node."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+from bot.approvals import following
+from bot.approvals.executor import Executor
+from bot.approvals.requests import load
+from bot.ledger.store import Query
+from diagnostics.slurm.actions.testing import plan
+from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
+from tests.live.test_actions import ALICE, KIM, Oncall, update, wait_until_idle
+
+NODE, REASON = "node02", "PSU swap, OPS-42"
+PASSING = ["slurm.test.fence", "slurm.test.submit", "slurm.test.resume", "slurm.test.return"]
+FAILING = [*PASSING[:3], "slurm.test.drain", "slurm.test.unfence"]
+
+
+class Died(BaseException):
+    pass
+
+
+class Scene:
+    """Notes each command that changes something, and can let an event happen just before or after one."""
+
+    def __init__(self, cluster, store, **settings):
+        self.cluster, self.oncall = cluster, Oncall(cluster, store, **settings)
+        self.sent, self.before, self.after = [], {}, {}
+        self._run, self.oncall.link.run = self.oncall.link.run, self.run
+
+    async def run(self, calls, host=None):
+        name = calls[0].command.id
+        await self._happen(self.before.pop(name, None))
+        if calls[0].command.changes:
+            assert self.users_job() == "PENDING", f"a user's job landed before {name}"
+            self.sent.append(name)
+        outputs = await self._run(calls, host)
+        await self._happen(self.after.pop(name, None))
+        return outputs
+
+    async def _happen(self, event):
+        if event is Died:
+            raise Died
+        if event and asyncio.iscoroutine(result := event()):
+            await result
+
+    def users_job(self):
+        return self.cluster.run("ctl", "squeue -h -t all -u alice -S -i -o %T | head -n 1").strip()
+
+    def fences(self):
+        return self.cluster.run("ctl", "scontrol -o show reservation | grep -c =drainbot-test-; true").strip()
+
+    async def test(self, node=NODE):
+        """Runs it to its end, with a new executor after each death."""
+        request = await self.oncall.ask("test", node)
+        await self.oncall.approvals.approve(KIM, request.id, "all the same" if request.needs_reason else None)
+        while True:
+            try:
+                await Executor(self.oncall.ledger, {"lab": self.oncall.cluster}).carry_out(request.id)
+                return (await load(self.oncall.ledger, request.id)).endings[node]
+            except Died:
+                continue
+
+    async def assert_put_back(self, ending, why, node=NODE):
+        now = await self.oncall.node(node)
+        assert (ending.outcome, why in ending.text) == ("failed", True), ending
+        assert (now.state, now.reason.startswith(REASON), self.fences()) == ("drained", True, "0")
+        assert self.users_job() == "PENDING"
+        return now.reason
+
+    def assert_returned(self, ending):
+        assert (ending.outcome, self.fences()) == ("done", "0"), ending
+        self.cluster.wait_for("ctl", f"squeue -h -u alice -t R -w {NODE} | grep .")
+
+
+@pytest.fixture
+async def scene(prepared_cluster, ledger, monkeypatch, request):  # noqa: F811
+    cluster = prepared_cluster
+    monkeypatch.setattr(following, "LONGEST_POLL_SECONDS", 0.5)
+    monkeypatch.setattr(plan, "IN_FLIGHT", timedelta(seconds=2))
+    monkeypatch.setattr(plan, "STATE_SAVED", timedelta(0))
+    wait_until_idle(cluster)
+    update(cluster, f"NodeName={NODE} State=DRAIN Reason='{REASON}'")
+    cluster.sbatch(f"-w {NODE}")
+    scene = Scene(cluster, ledger, **getattr(request, "param", {}))
+    yield scene
+    await scene.oncall.cluster.close()
+    names = "$(scontrol -o show reservation | sed -n 's/^ReservationName=//p' | cut -d' ' -f1)"
+    cluster.run("ctl", f"scancel -u alice; scancel -u oncall; for r in {names}; do scontrol delete ReservationName=$r; done")
+
+
+async def test_a_sound_node_goes_back_to_users_and_every_step_is_in_the_ledger(scene):
+    scene.assert_returned(await scene.test())
+    assert scene.sent == PASSING
+    entries = await scene.oncall.ledger.entries(Query(node=NODE, kinds={"action.attempted", "action.continued"}))
+    assert [entry.data.get("step") for entry in entries] == [None, "submit", "resume", "return"]
+
+
+async def test_a_node_that_fails_is_drained_with_its_old_reason_before_the_fence_is_lifted(scene):
+    scene.after["slurm.test.fence"] = lambda: scene.cluster.run(NODE, "chmod 755 /tmp")
+    scene.after["slurm.test.drain"] = Died
+    try:
+        ending = await scene.test()
+    finally:
+        scene.cluster.run(NODE, "chmod 1777 /tmp")
+    reason = await scene.assert_put_back(ending, "/tmp cannot be written")
+    assert (reason.endswith("failed: /tmp cannot be written"), scene.sent) == (True, FAILING)
+    assert "Permission denied" in ending.output
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("step", PASSING)
+async def test_a_bot_that_dies_after_a_command_finishes_the_test(scene, step):
+    scene.after[step] = Died
+    scene.assert_returned(await scene.test())
+    assert scene.sent == PASSING
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("step", "why"), [(PASSING[0], "could not be fenced"), (PASSING[1], "no record"), (PASSING[2], "could not be resumed")]
+)
+async def test_a_bot_that_dies_before_a_command_leaves_the_node_out(scene, step, why):
+    scene.before[step] = Died
+    await scene.assert_put_back(await scene.test(), why)
+    assert step not in scene.sent
+
+
+@pytest.mark.long
+async def test_a_bot_that_dies_before_it_lifts_the_fence_lifts_it_later(scene):
+    scene.before["slurm.test.return"] = Died
+    scene.assert_returned(await scene.test())
+    assert scene.sent == PASSING
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("step", FAILING[3:])
+async def test_a_failing_prolog_is_put_back_whenever_the_bot_dies(scene, when, step):
+    scene.cluster.break_("prolog", NODE)
+    getattr(scene, when)[step] = Died
+    try:
+        reason = await scene.assert_put_back(await scene.test(), "Prolog")
+    finally:
+        scene.cluster.mend("prolog", NODE)
+    assert ("Prolog" in reason, scene.sent) == (True, FAILING)
+
+
+@pytest.mark.long
+async def test_a_failing_epilog_is_no_pass(scene):
+    scene.cluster.break_("epilog", NODE)
+    try:
+        await scene.assert_put_back(await scene.test(), "Epilog")
+    finally:
+        scene.cluster.mend("epilog", NODE)
+
+
+@pytest.mark.long
+async def test_a_controller_that_is_killed_after_the_resume_keeps_the_fence(scene, monkeypatch):
+    monkeypatch.setattr(plan, "STATE_SAVED", timedelta(seconds=6))
+    crash = "systemctl kill -s KILL slurmctld; sleep 1; systemctl restart slurmctld"
+    scene.after["slurm.test.resume"] = lambda: scene.cluster.run("ctl", crash)
+    ending = await scene.test()
+    if ending.outcome == "done":  # whether the resume was saved in time is Slurm's affair
+        scene.assert_returned(ending)
+    else:
+        await scene.assert_put_back(ending, "")
+
+
+@pytest.mark.long
+async def test_a_pin_during_the_test_keeps_a_sound_node_out(scene):
+    pins = scene.oncall.approvals.pins
+    scene.after["slurm.test.resume"] = lambda: pins.pin(ALICE, scene.oncall.cluster, NODE, "RMA")
+    await scene.assert_put_back(await scene.test(), 'pinned "do not resume" by alice')
+    assert scene.sent == FAILING
+
+
+@pytest.mark.long
+async def test_a_reason_that_a_person_sets_during_the_test_is_kept(scene):
+    scene.after["slurm.test.resume"] = lambda: update(scene.cluster, f"NodeName={NODE} State=DRAIN Reason='hands off'")
+    assert "hands off" in await scene.assert_put_back(await scene.test(), "hands off")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("scene", [{"test_script": "/opt/burn-in", "test_minutes": 1}], indirect=True)
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [("echo 'bus bandwidth 12 GB/s'; exit 3", "exited with status 3"), ("echo 'bus bandwidth'; sleep 900", "its limit")],
+)
+async def test_a_sites_own_script_decides(scene, script, why):
+    scene.cluster.write(NODE, "/opt/burn-in", f"#!/bin/sh\n{script}\n")
+    scene.cluster.run(NODE, "chmod 755 /opt/burn-in")
+    if scene.cluster.gated:
+        assert "the gate does not accept" in (await scene.test()).text  # it was made without that script
+        return
+    ending = await scene.test()
+    await scene.assert_put_back(ending, why)
+    assert "bus bandwidth" in ending.output
+
+
+@pytest.mark.long
+async def test_gpus_that_cannot_be_proved_are_no_pass(scene):
+    update(scene.cluster, f"NodeName=node04 State=DOWN Reason='{REASON}'")
+    await scene.assert_put_back(await scene.test("node04"), "its 2 GPUs", "node04")
+
+
+async def test_what_is_refused(scene):
+    refusal, reserve = scene.oncall.refusal, f"scontrol create reservation Nodes={NODE} Users=root Flags=MAINT Duration=60"
+    assert "drain it first" in await refusal("test", "node01")
+    scene.cluster.run("ctl", f"{reserve} ReservationName=works StartTime=now+10minutes")
+    assert "in a maintenance reservation" in await refusal("test", NODE)
+    scene.cluster.run("ctl", f"{reserve} ReservationName=drainbot-test-{NODE} StartTime=now")
+    assert "left its fence" in await refusal("test", NODE)
