@@ -84,7 +84,11 @@ def _progress(execution: Execution, name: str, stop: str) -> Progress:
         for sent in request.commands[name]
     ]
     return Progress(
-        id=request.attempts[name].id[:12], before=request.before(name), steps=tuple(steps), stop=stop, steps_lost=execution.steps_lost
+        id=request.attempts[name].id[:12],
+        before=request.before(name),
+        steps=tuple(steps),
+        stop=stop,
+        steps_lost=execution.steps_lost,
     )
 
 

@@ -6,8 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from bot.ledger.entries import Record, typed
-from bot.ledger.lookup import mask_all
+from bot.ledger.entries import Record, mask_all, typed
 from bot.ledger.store import Ledger
 from diagnostics.hostlist import fold
 from diagnostics.words import moment

@@ -7,8 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from bot.ledger.entries import Draft, Entry, Record, typed
-from bot.ledger.lookup import mask_all
+from bot.ledger.entries import Draft, Entry, Record, mask_all, typed
 from bot.ledger.store import Ledger, Query
 from bot.people.groups import Person
 from diagnostics.actions import Target

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from typing import Any, Self, TypeVar, cast
 from uuid import uuid4
@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from bot.ledger.connection import LedgerUnavailable
 from diagnostics.errors import CannotAnswer
+from diagnostics.masking import mask, mask_reason
 
 VERSION = 1  # of entries, records and keys alike; it rises only when an older drainbot would misread them
 GENESIS = "0" * 64
@@ -138,9 +139,24 @@ class Head:
 def seal(draft: Draft, head: Head, at: datetime) -> Entry:
     """Give a draft its place after `head`."""
     fields = to_jsonable_python(draft, exclude={"expects"})
+    fields |= {name: mask_all(fields[name]) for name in ("text", "data")}  # `writes` must stay as their writer expects
     fields |= {"v": VERSION, "seq": head.seq + 1, "at": to_jsonable_python(at), "prev": head.hash}
     fields["hash"] = _digest(fields)
     return typed(Entry, fields | {"line": canonical(fields)})
+
+
+def mask_all(value: Any, name: str = "") -> Any:
+    """JSON, with every text in it masked. A reason is masked as the cluster's client does, so the two compare."""
+    if isinstance(value, dict):
+        return {key: mask_all(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mask_all(item) for item in value]
+    return _masked(value, name == "reason") if isinstance(value, str) else value
+
+
+@lru_cache(4096)  # an entry about thousands of nodes says the same of each
+def _masked(text: str, is_reason: bool) -> str:
+    return mask_reason(text) if is_reason else mask(text)
 
 
 def typed(kind: type[T], value: object) -> T:

@@ -5,14 +5,12 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from bot.ledger.connection import LedgerWentBack
-from bot.ledger.entries import Entry, canonical
+from bot.ledger.entries import Entry, canonical, mask_all
 from bot.ledger.store import Ledger, Query
 from diagnostics.errors import BadInput
 from diagnostics.hostlist import expand
-from diagnostics.masking import mask
 from diagnostics.words import clip
 
 MOST_NODES = 1000
@@ -69,15 +67,6 @@ async def nodes_or_person(ledger: Ledger, query: Query, words: Sequence[str]) ->
 def masked(entry: Entry) -> Entry:
     """For showing. An entry keeps the bytes that it was stored with, and an earlier release masked less."""
     return Entry.parse(canonical(mask_all(json.loads(entry.line))))
-
-
-def mask_all(value: Any) -> Any:
-    """JSON, with every text in it masked."""
-    if isinstance(value, dict):
-        return {key: mask_all(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [mask_all(item) for item in value]
-    return mask(value) if isinstance(value, str) else value
 
 
 def time_meant(text: str, now: datetime) -> datetime:

@@ -16,7 +16,7 @@ import structlog
 
 from bot.ledger import keys
 from bot.ledger.connection import TIMEOUT_SECONDS, Connection, LedgerWentBack, connect, plain_errors
-from bot.ledger.entries import Draft, Entry, Head, Record, milliseconds, seal, stored_form
+from bot.ledger.entries import Draft, Entry, Head, Record, mask_all, milliseconds, seal, stored_form
 from bot.ledger.last_head import LastHead
 from bot.ledger.private import private_redis
 
@@ -85,7 +85,8 @@ class Ledger:
             finally:
                 self._turn.release()
         for entry in entries:
-            log.info("audit", entry=json.loads(entry.line))
+            fields = json.loads(entry.line)
+            log.info("audit", entry=fields | {"writes": mask_all(fields["writes"])})
         return entries
 
     async def _append(self, drafts: list[Draft]) -> list[Entry]:

@@ -1,103 +1,24 @@
 """Each action on real Slurm, through the real approvals, executor and ledger."""
 
 import asyncio
-from dataclasses import replace
-from itertools import count
+import gzip
+from datetime import timedelta
+from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
-from bot.approvals.executor import Executor
-from bot.approvals.requests import Place, load
-from bot.clusters import Cluster
-from bot.people.groups import NotAllowed, Person
+from bot.approvals.requests import open_requests
+from bot.ledger.recovery import restore
+from bot.ledger.store import Query
 from diagnostics.actions import Result
-from diagnostics.errors import BadInput, CannotAnswer
+from diagnostics.errors import CannotAnswer
 from diagnostics.slurm.actions import ACTIONS
-from diagnostics.slurm.client.nodes import read_nodes
-from diagnostics.slurm.site import SlurmSite
-from tests.bot.approvals.rig import service
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
+from tests.live.approvals.oncall import ALICE, Oncall, everywhere, update, wait_until_idle
 
-ALICE, KIM = Person("U0ALICE", "alice"), Person("U0KIM", "kim")
 CONF = "/etc/slurm/slurm.conf"
 SUDOERS = "".join(f"oncall ALL=(root) NOPASSWD: {line}\n" for action in ACTIONS.values() for line in action.sudo)
-
-
-class Link:
-    """A transport that can lose the reply to an action."""
-
-    def __init__(self, transport):
-        self.transport, self.loses_replies = transport, False
-
-    async def run(self, calls, host=None):
-        outputs = await self.transport.run(calls, host)
-        if self.loses_replies and calls[0].command.changes:
-            return [replace(output, status=None, stdout="", stderr="the link was cut") for output in outputs]
-        return outputs
-
-    async def close(self):
-        await self.transport.close()
-
-
-class Oncall:
-    def __init__(self, sandbox, store, ssh="ctl", **settings):
-        site = SlurmSite(
-            ssh=ssh, ssh_config=sandbox.ssh_config, action_key=sandbox.action_key, actions=list(ACTIONS), **settings
-        )
-        self.link = Link(site.transport())
-        self.cluster, self.ledger = Cluster("lab", site, self.link), store
-        self.approvals, self._forms = service(store, approvals={"approvers": [KIM.id]}), count()
-
-    async def ask(self, action, text, note="OPS-42"):
-        form = f"V{next(self._forms)}"
-        return await self.approvals.request(
-            ALICE, self.cluster, action, text, note=note, place=Place("C1"), form_id=form
-        )
-
-    async def approve(self, request):
-        """Each target's outcome and text."""
-        await self.approvals.approve(KIM, request.id, "all the same" if request.needs_reason else None)
-        await Executor(self.ledger, {"lab": self.cluster}).carry_out(request.id)
-        endings = (await load(self.ledger, request.id)).endings
-        return {name: f"{ending.outcome}: {ending.text}" for name, ending in endings.items()}
-
-    async def do(self, action, text, note="OPS-42"):
-        """With the reply lost, so that the read-back alone has to tell a command that ran from one that did not."""
-        request = await self.ask(action, text, note)
-        unsent = await ACTIONS[action].verify(self.link, list(request.proposal.targets))
-        assert Result.DONE not in {seen.result for seen in unsent.values()}
-        self.link.loses_replies = True
-        try:
-            endings = await self.approve(request)
-        finally:
-            self.link.loses_replies = False
-        return {name: ending.partition(" (no reply")[0] for name, ending in endings.items()}
-
-    async def refusal(self, action, text):
-        with pytest.raises((NotAllowed, BadInput)) as refused:
-            await self.ask(action, text)
-        return str(refused.value)
-
-    async def node(self, name):
-        return (await read_nodes(self.link, name))[0]
-
-    async def checks(self):
-        checks = await self.cluster.site.check_actions(self.link)
-        return {check.name.removeprefix("Action "): check for check in checks}
-
-
-def everywhere(cluster, line):
-    for host in ("ctl", *cluster.nodes):
-        cluster.run(host, line)
-
-
-def update(cluster, words):
-    cluster.run("ctl", f"scontrol update {words}")
-
-
-def wait_until_idle(cluster):
-    resume = "for n in $(sinfo -RNh -o %N); do scontrol update NodeName=$n State=RESUME; done"
-    cluster.wait_for("ctl", f"{resume}; [ $(sinfo -hNp batch -o %t | grep -cx idle) = 4 ]")
 
 
 @pytest.fixture(scope="module")
@@ -244,6 +165,49 @@ async def test_a_restart_is_refused_or_skipped(cluster, oncall):
     request = await oncall.ask("restart-munged", "node01")
     cluster.run("node01", "systemctl restart munge")
     assert (await oncall.approve(request))["node01"].startswith("skipped: it has changed")
+
+
+async def test_a_reason_that_changes_only_in_its_secret_voids_the_request(cluster, oncall):
+    update(cluster, "NodeName=node01 State=DRAIN Reason='BMC reset, password=Zx9fK2mQ7vLp'")
+    request = await oncall.ask("resume", "node01")
+    update(cluster, "NodeName=node01 State=DRAIN Reason='BMC reset, password=Qq7rT5yU1iOp'")
+    assert (await oncall.approve(request))["node01"].startswith("skipped: its reason changed")
+    assert (await oncall.approve(await oncall.ask("resume", "node01")))["node01"].startswith("done")
+    stored = "".join(entry.line for entry in await oncall.ledger.entries(Query()))
+    assert ("Zx9f" in stored, "Qq7r" in stored) == (False, False)
+
+
+async def test_requests_that_waited_through_an_upgrade_are_carried_out(cluster, oncall, tmp_path):
+    """The first release made the export, on this sandbox. It must never be made anew."""
+    update(cluster, "NodeName=node01 State=DRAIN Reason='BMC reset, password=Zx9fK2mQ7vLp'")
+    update(cluster, "NodeName=node02 State=DRAIN Reason='PSU swap'")
+    (tmp_path / "f").write_bytes(
+        gzip.decompress((Path(__file__).parent / "approvals/waiting-format-1.jsonl.gz").read_bytes())
+    )
+    await restore(oncall.ledger, tmp_path / "f")
+    waiting = await open_requests(oncall.ledger)
+    oncall.ledger.now = lambda: waiting[0].made.at + timedelta(minutes=5)
+    assert [await oncall.approve(request) for request in waiting] == [
+        {"node01": "done: back in service (idle)", "node02": ANY},
+        {"node03": "done: drained: bad DIMM"},
+    ]
+    assert (await oncall.node("node02")).reason == "PSU swap"  # that release pinned it after the request
+    await oncall.approvals.pins.unpin(ALICE, oncall.cluster, "node02")
+
+
+@pytest.mark.long
+async def test_a_hundred_jobs_are_released_under_slurms_rate_limit(cluster, oncall, edits):
+    """Before 23.02 there is no such limit, and the setting is ignored."""
+    submit = "for n in $(seq 100); do sbatch --parsable -H --begin=now+1day -o /dev/null --wrap true; done"
+    jobs = cluster.run("ctl", submit, "alice").split()
+    everywhere(cluster, f"sed -i '/^SlurmctldParameters=/d' {CONF}; echo SlurmctldParameters=rl_enable >>{CONF}")
+    cluster.run("ctl", "systemctl restart slurmctld")
+    cluster.wait_for("ctl", "scontrol show config | grep rl_enable")
+    try:
+        endings = await oncall.approve(await oncall.ask("release", " ".join(f"#{job}" for job in jobs)))
+    finally:
+        cluster.run("ctl", f"scancel -u alice; cp /home/slurm.conf {CONF}; systemctl restart slurmctld")
+    assert endings == dict.fromkeys(jobs, "done: no longer held (pending)")
 
 
 async def test_a_release_of_jobs_tasks_and_components(cluster, oncall):

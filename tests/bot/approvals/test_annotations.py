@@ -30,7 +30,9 @@ def annotate(rig):
     rig.cluster.site.offered_actions |= {name: ACTIONS[name] for name in ("resume", "test")}
 
     async def annotate(*findings, command=None, survey=False, headline=""):
-        return await with_approvals(rig.ledger, rig.cluster, Report(findings=findings, headline=headline), command, survey)
+        return await with_approvals(
+            rig.ledger, rig.cluster, Report(findings=findings, headline=headline), command, survey
+        )
 
     return annotate
 
@@ -74,7 +76,10 @@ async def test_the_requester_of_a_drain_is_who_to_ask_while_their_reason_stands(
         return cause("node.admin-drain").finding(["n1"], "quoted", values, outage=outage(reason, rig.time))
 
     [ours] = (await annotate(drained("bad DIMM"))).findings
-    assert (ours.summary, ours.next_steps[0].text) == ('alice took n1 out: "bad DIMM"', "Ask alice before you resume it.")
+    assert (ours.summary, ours.next_steps[0].text) == (
+        'alice took n1 out: "bad DIMM"',
+        "Ask alice before you resume it.",
+    )
     assert (await annotate(drained("PSU"))).findings == (drained("PSU"),)
 
 

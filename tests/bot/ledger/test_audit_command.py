@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -76,7 +77,11 @@ async def test_a_redis_that_came_back_empty_is_not_whole_until_the_loss_is_accep
 
 async def test_a_stored_secret_is_masked_when_shown_and_kept_in_a_backup(entries, ledger):
     secret = "password=Zx9fK2mQ7vLp"
-    await ledger.append(Draft(kind="k", text=secret, data={"before": [{"reason": secret}]}))
+    draft = Draft(kind="k", text=secret, data={"before": [{"reason": secret}]})
+    assert "Zx9f" not in (await ledger.append(draft))[0].line
+    with pytest.MonkeyPatch.context() as as_released:
+        as_released.setattr("bot.ledger.entries.mask_all", lambda value: value)
+        await ledger.append(replace(draft, id="earlier"))
     for words in ([], ["--json"], ["--export", "csv"]):
         shown = (await run(*words)).stdout
         assert ("password=[masked]" in shown, "Zx9f" in shown) == (True, False)

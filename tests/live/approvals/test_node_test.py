@@ -11,7 +11,7 @@ from bot.approvals.requests import load
 from bot.ledger.store import Query
 from diagnostics.slurm.actions.testing import plan
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
-from tests.live.test_actions import ALICE, KIM, Oncall, update, wait_until_idle
+from tests.live.approvals.oncall import ALICE, KIM, Oncall, update, wait_until_idle
 
 NODE, REASON = "node02", "PSU swap, OPS-42"
 PASSING = ["slurm.test.fence", "slurm.test.submit", "slurm.test.resume", "slurm.test.return"]
@@ -88,7 +88,9 @@ async def scene(prepared_cluster, ledger, monkeypatch, request):  # noqa: F811
     yield scene
     await scene.oncall.cluster.close()
     names = "$(scontrol -o show reservation | sed -n 's/^ReservationName=//p' | cut -d' ' -f1)"
-    cluster.run("ctl", f"scancel -u alice; scancel -u oncall; for r in {names}; do scontrol delete ReservationName=$r; done")
+    cluster.run(
+        "ctl", f"scancel -u alice; scancel -u oncall; for r in {names}; do scontrol delete ReservationName=$r; done"
+    )
 
 
 async def test_a_sound_node_goes_back_to_users_and_every_step_is_in_the_ledger(scene):
@@ -120,7 +122,8 @@ async def test_a_bot_that_dies_after_a_command_finishes_the_test(scene, step):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("step", "why"), [(PASSING[0], "could not be fenced"), (PASSING[1], "no record"), (PASSING[2], "could not be resumed")]
+    ("step", "why"),
+    [(PASSING[0], "could not be fenced"), (PASSING[1], "no record"), (PASSING[2], "could not be resumed")],
 )
 async def test_a_bot_that_dies_before_a_command_leaves_the_node_out(scene, step, why):
     scene.before[step] = Died
@@ -187,7 +190,10 @@ async def test_a_reason_that_a_person_sets_during_the_test_is_kept(scene):
 @pytest.mark.parametrize("scene", [{"test_script": "/opt/burn-in", "test_minutes": 1}], indirect=True)
 @pytest.mark.parametrize(
     ("script", "why"),
-    [("echo 'bus bandwidth 12 GB/s'; exit 3", "exited with status 3"), ("echo 'bus bandwidth'; sleep 900", "its limit")],
+    [
+        ("echo 'bus bandwidth 12 GB/s'; exit 3", "exited with status 3"),
+        ("echo 'bus bandwidth'; sleep 900", "its limit"),
+    ],
 )
 async def test_a_sites_own_script_decides(scene, script, why):
     scene.cluster.write(NODE, "/opt/burn-in", f"#!/bin/sh\n{script}\n")
@@ -207,7 +213,10 @@ async def test_gpus_that_cannot_be_proved_are_no_pass(scene):
 
 
 async def test_what_is_refused(scene):
-    refusal, reserve = scene.oncall.refusal, f"scontrol create reservation Nodes={NODE} Users=root Flags=MAINT Duration=60"
+    refusal, reserve = (
+        scene.oncall.refusal,
+        f"scontrol create reservation Nodes={NODE} Users=root Flags=MAINT Duration=60",
+    )
     assert "drain it first" in await refusal("test", "node01")
     scene.cluster.run("ctl", f"{reserve} ReservationName=works StartTime=now+10minutes")
     assert "in a maintenance reservation" in await refusal("test", NODE)

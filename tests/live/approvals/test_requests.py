@@ -253,7 +253,11 @@ async def refusal_somewhere(site, card, text):
     """Over the card or, if that came too late for a form, in a message."""
     kim = site.slack.kim
     await kim.click(card, "Approve")
-    await site.until(lambda: site.slack.messages(text, only_for=kim) or any(text in form.text for form in kim.modals))
+    ways = [asyncio.create_task(way) for way in (kim.modal(text, within=SECONDS), site.message(text, only_for=kim))]
+    done, waiting = await asyncio.wait(ways, return_when=asyncio.FIRST_COMPLETED)
+    for way in waiting:
+        way.cancel()
+    assert done.pop().result()
 
 
 @pytest.mark.parametrize("trouble", ["is full", "cannot be reached", "did not answer"])
