@@ -64,9 +64,9 @@ class Viewer:
         """For a hidden job and a missing one alike, as Slurm does not tell them apart either."""
         return Hidden(f"{self._has_no} job {clip(job_id, 40)}, and {self._why}; check the id, or ask an operator.")
 
-    def require_user(self, user: str) -> None:
+    def require_user(self, user: str, kind: Private = Private.JOBS) -> None:
         """A coordinator may ask about anybody, and is shown the jobs in their own accounts."""
-        if not self.sees_job(user) and not self.coordinates:
+        if not (self.sees(kind) or self._owns(user) or self.coordinates):
             raise Hidden(f"I cannot list the jobs of {clip(user, 40)}, as {self._why}; ask them, or an operator.")
 
     def _owns(self, user: str, account: str = "") -> bool:
