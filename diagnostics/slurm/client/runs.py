@@ -116,6 +116,7 @@ class Run:
     submitted: datetime | None = None
     start: datetime | None = None
     end: datetime | None = None
+    elapsed: timedelta = timedelta()  # once it has ended
     node_list: str = ""
     failed_node: str = ""
     minutes: int = units.UNLIMITED
@@ -155,10 +156,6 @@ class Run:
         """How many jobs the record stands for: an array's tasks share one until they start."""
         spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", self.task.partition("%")[0])
         return sum(len(range(int(low), int(high or low) + 1, int(step or 1))) for low, high, step in spans) or 1
-
-    @property
-    def elapsed(self) -> timedelta:
-        return self.end - self.start if self.start and self.end else timedelta()
 
 
 def parse_accounted(output: Output) -> list[Run]:
@@ -211,6 +208,7 @@ def _joined(accounted: Run, queued: Run) -> Run:
         failed_node=accounted.failed_node,
         node_list=queued.node_list or accounted.node_list,
         start=queued.start or accounted.start,
+        elapsed=queued.elapsed or accounted.elapsed,
         submit_line=accounted.submit_line,
         steps=accounted.steps,
     )
@@ -230,7 +228,9 @@ def _run(row: Mapping[str, str]) -> Run:
     state, _, cancelled_by = row["State"].partition(" by ")
     node_list = _node_list(row)
     held = units.tres(row.get("AllocTRES", ""))
-    ended = state not in _WAITING | _ACTIVE  # until then, squeue prints estimates
+    ended = state == "COMPLETING" or state not in _WAITING | _ACTIVE  # until then, squeue prints estimates
+    start = epoch(row.get("Start", "")) if node_list else None
+    end = epoch(row.get("End", "")) if ended else None
     return Run(
         id=row["JobID"],
         number=row.get("JobIDRaw", ""),
@@ -245,8 +245,9 @@ def _run(row: Mapping[str, str]) -> Run:
         exit=_exit(row.get("ExitCode", "")),
         step_exit=_exit(row.get("DerivedExitCode", "")),
         submitted=epoch(row.get("Submit", "")),
-        start=epoch(row.get("Start", "")) if node_list else None,
-        end=epoch(row.get("End", "")) if ended or state == "COMPLETING" else None,
+        start=start,
+        end=end,
+        elapsed=end - start if start and end else timedelta(),
         node_list=node_list,
         failed_node=optional(row.get("FailedNode", "")) or "",
         minutes=units.minutes(row.get("Timelimit", "")),
@@ -270,7 +271,7 @@ def _step(step: str, row: Mapping[str, str]) -> JobStep:
         exit=_exit(row.get("ExitCode", "")),
         end=epoch(row.get("End", "")),
         node_list=_node_list(row),
-        cpu_seconds=max(_seconds(row.get("TotalCPU", "")), _seconds(used.get("cpu", ""))),
+        cpu_seconds=max(seconds_in(row.get("TotalCPU", "")), seconds_in(used.get("cpu", ""))),
         peak_mb=max(units.number(row.get("MaxRSS", "")), units.number(used.get("mem", "")) // nodes) // 2**20,
     )
 
@@ -286,7 +287,7 @@ def _exit(text: str) -> Exit:
     return Exit(units.number(status), units.number(signal))
 
 
-def _seconds(text: str) -> float:
+def seconds_in(text: str) -> float:
     match = _CPU_TIME.fullmatch(text)
     days, hours, minutes, seconds = (float(part or 0) for part in match.groups()) if match else (0, 0, 0, 0)
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds

@@ -42,7 +42,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
     found = cause(verdict.cause).finding([], wording, values)
     summary = found.summary
     if verdict.blame is Blame.NODE:
-        culprit = hostlist.brief(verdict.nodes) or f"one of {hostlist.brief(run.nodes)}"
+        culprit = hostlist.brief(verdict.nodes) or (f"one of {hostlist.brief(run.nodes)}" if run.nodes else "a node")
         summary = f"{subject} failed because of {culprit}, not {'their' if plural else 'its'} code."
     elif run.state == "COMPLETED" and not plural and verdict.wording != "step":
         step = cause(verdict.cause).finding([], wording, values | {"job": "one of its steps"})
@@ -67,7 +67,7 @@ def ran(run: Run) -> str:
     """`after 5 min on node01, at ...`"""
     when = f"at {moment(run.end)}" if run.end else ""
     where = f"on {hostlist.brief(run.nodes)}" if run.nodes else ""
-    after = f"after {age(run.elapsed)}" if run.start and run.end else ""
+    after = f"after {age(run.elapsed)}" if run.elapsed else ""
     return ", ".join(filter(None, [f"{after} {where}".strip(), when]))
 
 
@@ -174,7 +174,7 @@ def _ending(run: Run, verdict: Verdict, name: str) -> str:
         return " ".join(filter(None, [f"Step {step.id}" if step else "The step", "ended", how])) + (
             ", and the script went on."
         )
-    return " ".join(filter(None, [name, "ended", how or ("" if ran(run) else f"as {run.state}"), ran(run)])) + "."
+    return " ".join(filter(None, [name, "ended", how or ("" if run.end else f"as {run.state}"), ran(run)])) + "."
 
 
 def _since(failure: Failure) -> Iterator[str]:
@@ -224,11 +224,13 @@ def _steps(failure: Failure) -> tuple[Step, ...]:
         return (advice.get(verdict.wording) or fixes.more_time(cases, context.ceilings),)
     if verdict.wording == "dependency":
         return (Step("Ask why-failed about the job that it depended on, and then submit both again."),)
-    if verdict.cause == "failure.cancelled" and failure.run.cancelled_by == failure.run.uid:
+    if verdict.wording == "by" and failure.run.cancelled_by == failure.run.uid:
         return (Step("If that was not meant, look for scancel in the job's script and its workflow, or a Ctrl-C."),)
     if verdict.wording == "by":
         whom = "the administrators" if failure.run.cancelled_by == "0" else _canceller(failure.run, context)
         return (Step(f"Ask {whom} why, before you submit it again."),)
+    if verdict.wording == "exit":
+        return (Step("Ask why-failed with its id, or paste the end of its output and error files."),)
     if verdict.wording == "unread":
         return (Step("Ask about one of them by its id."),)
     return ()
