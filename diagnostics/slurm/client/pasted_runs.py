@@ -15,7 +15,7 @@ _FIELDS = (
     *("JobID", "State", "ExitCode", "DerivedExitCode", "NodeList", "Timelimit", "Elapsed", "TotalCPU", "MaxRSS"),
     *("ReqMem", "AllocTRES", "AllocCPUS", "NCPUS", "NNodes", "Partition", "Reason"),
 )
-_HEADER = re.compile(r"^(?=.{0,1000}?\bJobID)(?=.{0,1000}?\bState\b)[\w |+]{0,2000}$", re.IGNORECASE | re.MULTILINE)
+_HEADER = re.compile(r"^(?=.{0,1000}?\bJobID)(?=.{0,1000}?\bState\b)(?:[A-Z][\w+]*+|[ |]++){1,400}+$", re.MULTILINE)
 _JOB_ID = re.compile(r"\d{1,10}(?:_\d{1,10}|_\[[\d,%+-]*]?|\+\d{1,4})?(?:\.[\w+]*|\+)?")
 _SHOWN = re.compile(r"^[ \t]*JobId=(\d{1,10}) (?=(?:ArrayJobId|HetJobId|JobName)=)", re.MULTILINE)
 _SEFF = re.compile(

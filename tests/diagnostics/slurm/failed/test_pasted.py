@@ -40,7 +40,10 @@ def table(*rows):
 def test_a_killed_step_is_found_under_a_completed_job(mangle):
     [found] = findings_in_table(mangle(HIDDEN_KILL))
     assert found.summary == "Job 811 shows as COMPLETED, but one of its steps ran out of memory."
-    assert found.next_steps[0].text == "Submit it again with --mem=8G."
+
+
+def test_the_fix_has_a_number_where_the_table_shows_the_request():
+    assert findings_in_table(HIDDEN_KILL)[0].next_steps[0].text == "Submit it again with --mem=8G."
 
 
 @pytest.mark.parametrize(
