@@ -51,6 +51,18 @@ class PastReason:
     end: datetime | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class LostJob:
+    """A run that the scheduler ended or requeued because of a node."""
+
+    id: str
+    nodes: tuple[str, ...]
+    ended: datetime
+
+
+Configuration = dict[str, dict[str, dict[str, str]]]  # a kind, such as "partition": each one's name: its settings
+
+
 class JobPhase(StrEnum):
     PENDING = "pending"
     RUNNING = "running"
@@ -96,6 +108,14 @@ class System(ABC):
     async def past_reasons(self, since: datetime) -> list[PastReason]:
         """The scheduler's own record of outages that began or ended after `since`, where it keeps one."""
         return []
+
+    async def lost_jobs(self, since: datetime) -> list[LostJob] | None:
+        """None where the scheduler keeps no such record."""
+        return None
+
+    async def configuration(self) -> Configuration:
+        """What administrators have set. A kind that could not be read is left out."""
+        return {}
 
     async def pcluster_check(self) -> Report:
         """Whether a capacity reservation can break this cluster's updates."""

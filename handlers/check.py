@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 
 from bot.clusters import Cluster
+from bot.incidents.alertmanager.check import check_alertmanager, uses_alertmanager
 from bot.ledger.durability import check_durability
 from bot.people.privacy import channel_viewer
 from bot.services import ledger_of
@@ -23,6 +24,8 @@ async def check_site(settings: Settings, sites: Mapping[str, Site]) -> dict[str,
     parts["Slack"] = check_slack(settings) if wants_slack else _terminal_only()
     if wants_slack or secret("REDIS_URL") or "state_dir" in settings.model_fields_set:
         parts["Redis"] = _redis(settings)
+    if uses_alertmanager(settings):
+        parts["Alertmanager"] = check_alertmanager(settings)
     return dict(zip(parts, await asyncio.gather(*map(_collect, parts.values())), strict=True))
 
 

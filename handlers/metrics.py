@@ -38,7 +38,6 @@ _REFUSED = _counter(
     "outcome",
     ["plain-text", "new-message", "direct-message", "dropped"],
 )
-_DELIVERIES = _counter("drainbot_alertmanager_updates", "Updates sent to Alertmanager.", "outcome", ["ok", "failed"])
 
 
 def count(event: Mapping[str, Any]) -> None:
@@ -47,8 +46,6 @@ def count(event: Mapping[str, Any]) -> None:
         _REQUESTS[event["event"]].inc()
     elif event["event"] == "announcement refused":
         _REFUSED[event["outcome"]].inc()
-    elif event["event"] == "alertmanager update":
-        _DELIVERIES[event["outcome"]].inc()
     elif event["event"] == "audit":
         entry = event["entry"]
         family, _, step = entry["kind"].partition(".")

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from bot.incidents.records import Incident, Origin, absence_table, load_many, nodes_by_value, past_incidents
+from bot.incidents.records import Absence, Incident, Origin, absence_table, load_many, nodes_by_value, past_incidents
+from bot.ledger.entries import typed
 from bot.ledger.store import Ledger
 from diagnostics.findings import Report
 from diagnostics.hostlist import brief
-from diagnostics.words import count, listed
+from diagnostics.masking import mask
+from diagnostics.words import listed
 
 MEMORY = timedelta(days=30)
 MOST_SENTENCES = 3
@@ -41,11 +43,9 @@ async def with_history(ledger: Ledger, cluster: str, report: Report) -> Report:
 async def repeat_offenders(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> list[str]:
     remarks = {}
     for node, faults in (await faults_of(ledger, cluster, nodes)).items():
-        if len(faults) > 1:
+        if (times := _times(node, faults)) > 1:
             causes = listed(list(dict.fromkeys(incident.why for incident in faults)), 3)
-            remarks[node] = len(faults), f"{len(faults)} incidents in {MEMORY.days} days ({causes})"
-        elif faults and faults[0].reopenings:
-            remarks[node] = 1, f"{count(faults[0].reopenings, 'relapse')} in incident {faults[0].number}"
+            remarks[node] = times, f"failed {times} times in {MEMORY.days} days ({causes})"
     return _sentences(remarks)
 
 
@@ -53,24 +53,33 @@ async def _remarks(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> dict[s
     faults = await faults_of(ledger, cluster, nodes)
     remarks = {}
     for record in await ledger.records(absence_table(cluster), list(faults)):
-        absence = record.value or {}
-        if not (earlier := [one for one in faults[record.key] if one.number != absence.get("incident")]):
-            continue
-        if absence and absence["severity"] != "notice":
-            times = len(earlier) + 1
+        node, absence = record.key, typed(Absence, record.value) if record.value else None
+        earlier = [one for one in faults[node] if not absence or one.number != absence.incident]
+        times, in_a_fault = _times(node, faults[node]), len(earlier) < len(faults[node])
+        if in_a_fault or (absence and not absence.deliberate):
+            times += 0 if in_a_fault else 1
+            if times < 2:
+                continue
             often = f"{_ORDINALS[times - 2]} time" if times - 2 < len(_ORDINALS) else f"out {times} times"
-        else:
-            times = len(earlier)
+        elif earlier:
             often = "failed once" if times == 1 else f"failed {times} times"
-        remarks[record.key] = times, f"{often} in {MEMORY.days} days, {_last_time(earlier[-1])}"
+        else:
+            continue
+        last = faults[node][-1]
+        relapse = in_a_fault and last.relapses_of(node)
+        before = f"a relapse in incident {last.number}" if relapse else _last_time(node, earlier[-1])
+        remarks[node] = times, f"{often} in {MEMORY.days} days, {before}"
     return remarks
 
 
-def _last_time(last: Incident) -> str:
-    which = f"incident {last.number}: {last.why}" + (f"; {last.note}" if last.note else "")
-    if last.fix:
-        return f"last fixed by {last.fix} ({which})"
-    return f"last time it came back without a resume ({which})" if last.resolved else f"lately in {which}"
+def _times(node: str, faults: Sequence[Incident]) -> int:
+    return sum(1 + incident.relapses_of(node) for incident in faults)
+
+
+def _last_time(node: str, last: Incident) -> str:
+    """A note is about a whole incident, and so is quoted only where that had one node."""
+    which = f"incident {last.number}: {last.why}" + (f"; {mask(last.note)}" if last.note and not last.nodes[1:] else "")
+    return f"last fixed by {fix} ({which})" if (fix := last.fix_of(node)) else f"last in {which}"
 
 
 def _sentences(remarks: Mapping[str, tuple[int, str]]) -> list[str]:

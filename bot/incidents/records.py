@@ -1,10 +1,9 @@
 """What the ledger holds about nodes that are out, and about incidents."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TypeVar
 
@@ -13,20 +12,21 @@ from bot.ledger.entries import Record, typed
 from bot.ledger.store import Ledger
 from diagnostics.causes import catalogue
 from diagnostics.errors import BadInput
-from diagnostics.findings import Finding, Severity
+from diagnostics.findings import Finding, Report, Severity
 from diagnostics.hostlist import brief
 from diagnostics.words import clip
 
 INCIDENTS = "incidents"  # a number: Incident
 OPEN = "open-incidents"  # a number: its cluster
 WATCHES = "watches"  # a cluster: Watch
-MUTES = "mutes"  # a cluster: until when
+MUTES = "mutes"  # a cluster: when its latest mute ends or ended
 COUNTER = ("counters", "incident")
 TOPIC = "incident/"
 SEVERAL = "several"  # in place of a cause
-PREVENTION = re.compile(r"(?:prevent(?:ion)?|to-?do|follow-?up)\s*:\s*", re.IGNORECASE)  # starts such a note
+BY_AN_ALERT = "watch.alert"  # likewise, where only an alert says that something is wrong
 BY_A_PERSON = "node.admin-drain"
 UNLISTED = "no longer listed"  # in place of a state
+IN_SERVICE = "in service"  # likewise, for a node that fails jobs or has an alert while its scheduler sees no fault
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -43,6 +43,11 @@ class IncidentEvent(StrEnum):
     RETIRED = "node.retired"
     PASSED = "node.passed"  # the probes no longer find its fault
     CLEARED = "node.cleared"
+    SUSPECTED = "node.suspected"  # in service, with a black hole or an alert
+    RELAPSED = "node.relapsed"  # a return to service did not hold
+    ALERT_RECEIVED = "alert.received"
+    ALERT_ENDED = "alert.ended"
+    RECONFIGURED = "watch.reconfigured"  # changes: a list of Change
     STARTED = "watch.started"
     MUTED = "watch.muted"
     UNMUTED = "watch.unmuted"
@@ -57,7 +62,11 @@ class IncidentEvent(StrEnum):
     PAGED = "incident.paged"
     ACKNOWLEDGED = "incident.acknowledged"
     SNOOZED = "incident.snoozed"
-    NOTED = "incident.noted"  # note
+    UNSNOOZED = "incident.unsnoozed"
+    ALERTED = "incident.alerted"
+    JOBS_LOST = "incident.jobs-lost"  # jobs
+    NOTED = "incident.noted"  # note, and todo if it is one: its id
+    DONE = "incident.done"  # todo
     RESOLVED = "incident.resolved"
     SHOWN = "incident.shown"  # Place
     CHANNEL = "incident.channel"  # Place
@@ -68,6 +77,15 @@ class Origin(StrEnum):
     DELIBERATE = "deliberate"
     INHERITED = "inherited"  # out before the watcher's first look
     BLIND = "blind"  # the cluster cannot be read
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    """An earlier part of an outage, such as the planned work after which a node failed to come back."""
+
+    until: datetime
+    planned: bool
+    incident: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,8 +103,18 @@ class Absence:
     out_at: datetime  # of the latest outage
     seen_at: datetime  # when it was first seen like this
     back_at: datetime | None = None
-    spells: int = 1
+    spells: int = 1  # how often it has dropped out without proof in between that it was back
     incident: int | None = None
+    came_from: int | None = None  # the incident that it left without being back
+    planned: bool | None = None  # settled by its incident
+    earlier: tuple[Phase, ...] = ()
+
+    @property
+    def is_planned(self) -> bool:
+        """The moment of silence after planned work counts as planned, unless it lasts and gets an incident."""
+        if self.planned is not None:
+            return self.planned
+        return self.deliberate or (bool(self.earlier) and self.earlier[-1].planned)
 
     @property
     def deliberate(self) -> bool:
@@ -112,6 +140,8 @@ class Paging:
     owner: str = ""  # the id and the name of whoever acknowledged it
     owner_name: str = ""
     snoozed_until: datetime | None = None
+    relapsed: datetime | None = None  # a relapse for which nobody has been called yet
+    repeats: bool = False  # there has been a call for a relapse already
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -127,17 +157,31 @@ class Incident:
     grew: datetime  # when a node last joined or came out again
     summary: str = ""  # of the latest diagnosis
     advice: Finding | None = None  # its first finding, without the evidence
+    findings: tuple[Finding, ...] = ()  # all that lead for some node, likewise
     diagnosed: dict[str, str] = field(default_factory=dict)  # each probed node's cause
     faulty: tuple[str, ...] = ()  # nodes that failed their latest probe
     retired: tuple[str, ...] = ()
-    fix: str = ""  # completes "fixed by"
+    moved: dict[str, int] = field(default_factory=dict)  # nodes that went on to another incident, and its number
+    fix: str = ""  # the latest of the fixes
+    fixes: dict[str, str] = field(default_factory=dict)  # by node; each completes "fixed by"
+    relapses: dict[str, int] = field(default_factory=dict)  # by node
+    todos: int = 0  # how many it has had
     note: str = ""  # the latest, with its author
     resolved: datetime | None = None
     resolution: str = ""
     reopenings: int = 0
+    reopened: datetime | None = None  # when its latest outage began
+    closed_seconds: float = 0  # between its outages
+    first_cause: str = ""
     paging: Paging = Paging()
     place: Place | None = None  # its message
+    url: str = ""  # of that message
     own_channel: Place | None = None
+
+    @property
+    def is_alarm(self) -> bool:
+        """Whether people are called for it."""
+        return self.origin in (Origin.FAULT, Origin.BLIND)
 
     @property
     def topic(self) -> str:
@@ -155,7 +199,32 @@ class Incident:
     def why(self) -> str:
         if self.cause == SEVERAL:
             return "Taken out for several reasons" if self.origin is Origin.DELIBERATE else "Several causes"
+        if self.cause == BY_AN_ALERT:
+            return f'Alert "{clip(self.words, 80)}"'
         return f'"{clip(self.words, 80)}"' if self.words else title_of(self.cause)
+
+    def lasted(self, now: datetime) -> timedelta:
+        return (self.resolved or now) - self.began - timedelta(seconds=self.closed_seconds)
+
+    def fix_of(self, node: str) -> str:
+        """Format 1 began with one fix for a whole incident, which says nothing certain about one of several nodes."""
+        return self.fixes.get(node, self.fix if len(self.nodes) == 1 else "")
+
+    def relapses_of(self, node: str) -> int:
+        return self.relapses.get(node, self.reopenings if len(self.nodes) == 1 else 0)
+
+    def nodes_by_fix(self) -> dict[str, list[str]]:
+        return nodes_by_value({node: fix for node in self.nodes if (fix := self.fix_of(node))})
+
+    def with_fix(self, nodes: Iterable[str], fix: str) -> "Incident":
+        """An empty fix takes back one that did not hold."""
+        fixes = {node: words for node, words in (self.fixes | dict.fromkeys(nodes, fix)).items() if words}
+        return replace(self, fixes=fixes, fix=fix or next(reversed(fixes.values()), ""))
+
+    def closed(self, now: datetime, resolution: str) -> "Incident":
+        """Ownership and a snooze belong to one outage, and end with it."""
+        paging = Paging(at=self.paging.at, size=self.paging.size, repeats=self.paging.repeats)
+        return replace(self, resolved=now, resolution=resolution, paging=paging)
 
     def writes(self) -> tuple[Record, ...]:
         key = str(self.number)
@@ -170,6 +239,14 @@ class Watch:
     blind_now: bool = False
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnosis:
+    report: Report
+    probed: int
+    of: int
+    news: bool  # it says more than that some nodes have recovered
+
+
 def nodes_by_value(by_node: Mapping[str, Key]) -> dict[Key, list[str]]:
     """The nodes that share each value."""
     groups = defaultdict(list)
@@ -178,12 +255,19 @@ def nodes_by_value(by_node: Mapping[str, Key]) -> dict[Key, list[str]]:
     return groups
 
 
-async def muted_until(ledger: Ledger, cluster: str) -> datetime | None:
+async def mute_end(ledger: Ledger, cluster: str) -> datetime | None:
+    """When the latest mute ends, or ended."""
     value = (await ledger.record(MUTES, cluster)).value
-    return until if value and (until := typed(datetime, value)) > ledger.now() else None
+    return typed(datetime, value) if value else None
+
+
+async def muted_until(ledger: Ledger, cluster: str) -> datetime | None:
+    return until if (until := await mute_end(ledger, cluster)) and until > ledger.now() else None
 
 
 def title_of(cause: str) -> str:
+    if cause == BY_AN_ALERT:
+        return "An alert is firing"
     return known.title if (known := catalogue().get(cause)) else cause
 
 

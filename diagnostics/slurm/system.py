@@ -7,13 +7,15 @@ from datetime import UTC, datetime, timedelta
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check, Report
 from diagnostics.slurm.client.census import Census, listed_nodes, read_census
+from diagnostics.slurm.client.configuration import read_configuration
 from diagnostics.slurm.client.controller import CircuitBreaker
+from diagnostics.slurm.client.lost_jobs import read_lost_jobs
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, seconds
 from diagnostics.slurm.drain_report import as_last_read, drain_report, nodes_out
 from diagnostics.slurm.draining import with_occupants
 from diagnostics.slurm.node.outcomes.history import JobOutcomes
 from diagnostics.slurm.setup_check import check_slurm
-from diagnostics.system import PastReason, Progress, Survey, System
+from diagnostics.system import Configuration, LostJob, PastReason, Progress, Survey, System
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.viewer import UNRESTRICTED, Viewer
@@ -75,6 +77,12 @@ class Slurm(System):
         from diagnostics.slurm.client.events import past_reasons
 
         return await past_reasons(self.transport, since)
+
+    async def lost_jobs(self, since: datetime) -> list[LostJob] | None:
+        return await read_lost_jobs(self.transport, since)
+
+    async def configuration(self) -> Configuration:
+        return await read_configuration(self.transport)
 
     async def early_warnings(self, sweep: int) -> Report:
         from diagnostics.slurm.node.early import early_warnings

@@ -21,6 +21,7 @@ def handover(
     config: Config = None,
 ) -> None:
     """What is new, fixed and still out, for the next shift."""
+    from bot.clusters import Cluster, Clusters
     from bot.incidents.reports.handover import handovers, shift_start
     from bot.ledger.lookup import time_meant
     from bot.settings import load_settings
@@ -32,12 +33,16 @@ def handover(
         return time_meant(since, now) if since else shift_start(load_settings(config).incidents, now)
 
     async def work(ledger: "Ledger") -> None:
-        found = await handovers(ledger, start(ledger.now()), cluster)
+        clusters = Clusters(*(Cluster(name, site) for name, site in load_settings(config).clusters.items()))
+        try:
+            found = await handovers(ledger, start(ledger.now()), cluster, clusters)
+        finally:
+            await clusters.close()
         if as_json:
             print(to_json(handovers=found))
             return
         for one in found:
-            show(document("incidents/handover", handover=one, links={}, most=100))
+            show(document("incidents/handover", handover=one, most=100))
 
     asyncio.run(with_ledger(config, work, may_create=False))
 

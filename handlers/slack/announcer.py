@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -35,6 +35,8 @@ TEMPORARY = frozenset(
 )
 BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 
+Render = Callable[[Element], slack.Message]
+
 log = structlog.get_logger()
 
 
@@ -50,16 +52,18 @@ class Announcer:
         """`handle` gets a topic's new entries of these kinds, maybe more than once. It should draw current state."""
         self._handlers.append((kinds, handle))
 
-    async def post(self, place: Place, layout: Element, broadcast: bool = False) -> Place:
+    async def post(
+        self, place: Place, layout: Element, broadcast: bool = False, render: Render = slack.message
+    ) -> Place:
         """In the place's thread, if it has one; with `broadcast`, its channel shows it too. Returns where it is."""
         await self._wait_turn(place.channel, POST_SECONDS)
         where = {"channel": place.channel, "thread_ts": place.thread, "reply_broadcast": broadcast or None}
-        posted = await self._send("chat.postMessage", layout, where)
+        posted = await self._send("chat.postMessage", layout, where, render)
         return Place(posted["channel"], place.thread, posted["ts"])
 
     async def update(self, place: Place, layout: Element) -> None:
         await self._wait_turn("chat.update", UPDATE_SECONDS)
-        await self._send("chat.update", layout, {"channel": place.channel, "ts": place.message})
+        await self._send("chat.update", layout, {"channel": place.channel, "ts": place.message}, slack.message)
 
     async def call(self, people: Collection[str], place: Place | None, layout: Element, key: str = "") -> None:
         """Sends a direct message to those of `people` whom a mention at `place` does not reach.
@@ -84,8 +88,8 @@ class Announcer:
                 await self.post(Place(user), message)
             self._called[key, user] = True
 
-    async def _send(self, method: str, layout: Element, where: dict[str, Any]) -> dict[str, Any]:
-        message = slack.message(layout)
+    async def _send(self, method: str, layout: Element, where: dict[str, Any], render: Render) -> dict[str, Any]:
+        message = render(layout)
         try:
             return await self._workspace.call(method, **where, **message)
         except SlackFailed as failure:
@@ -120,7 +124,7 @@ async def users_among(workspace: Workspace, people: Collection[str]) -> set[str]
     users = {person for person in people if not is_group(person)}
     for group in filter(is_group, people):
         with dropped_if_hopeless(group):
-            users.update(await workspace.members(group))
+            users.update(await workspace.recent_members(group))
     return users - {workspace.identity["user_id"]}
 
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from bot.people.groups import is_group
 from bot.settings import Settings
 from diagnostics.findings import Check
+from handlers.slack.incidents.check import check_paging
 from handlers.slack.manifest import scopes
 from handlers.slack.workspace import SlackFailed, Workspace, inbound_secret, open_workspace
 
@@ -22,6 +23,8 @@ async def check_slack(settings: Settings) -> AsyncIterator[Check]:
         for name, people in (("Approvers", settings.approvals.approvers), ("Askers", settings.slack.askers)):
             for group in filter(is_group, people):
                 yield await _group(workspace, name, group)
+        async for check in check_paging(workspace, settings):
+            yield check
         secret = inbound_secret(settings)
         if settings.slack.mode == "socket":
             await workspace.socket_address(secret)

@@ -1,11 +1,11 @@
 """What the time that nodes spent out adds up to. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from bot.incidents.records import Absence, IncidentEvent
+from bot.incidents.records import Absence, IncidentEvent, Phase
 from bot.ledger.entries import Entry, typed
 
 ENDINGS = (IncidentEvent.BACK, IncidentEvent.RESUMED, IncidentEvent.MISSED, IncidentEvent.RETIRED)
@@ -18,7 +18,8 @@ class Downtime:
     end: datetime
     node: str
     gpus: int
-    deliberate: bool
+    planned: bool
+    incident: int  # 0: none
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ def downtimes(
     gpus: defaultdict[str, int] = defaultdict(int)  # the scheduler's own records do not say
     for node, absence in seen:
         gpus[node] = max(gpus[node], absence.gpus)
-    found = [Downtime(a.out_at, min(a.back_at or until, until), node, gpus[node], a.deliberate) for node, a in seen]
+    found = [part for node, absence in seen for part in _parts(node, absence, gpus[node], until)]
     counted_to: dict[str, datetime] = {}
     cut = []
     for downtime in sorted(found):
@@ -48,12 +49,29 @@ def downtimes(
     return cut
 
 
+def _parts(node: str, absence: Absence, gpus: int, until: datetime) -> Iterator[Downtime]:
+    start = absence.out_at
+    last = Phase(absence.back_at or until, absence.is_planned, absence.incident or absence.came_from)
+    for phase in (*absence.earlier, last):
+        yield Downtime(start, min(phase.until, until), node, gpus, phase.planned, phase.incident or 0)
+        start = phase.until
+
+
+def any_out(found: Iterable[Downtime]) -> timedelta:
+    """For how long at least one node was out."""
+    total, counted_to = timedelta(), None
+    for downtime in sorted(found):
+        start = max(downtime.start, counted_to or downtime.start)
+        total, counted_to = total + max(downtime.end - start, timedelta()), max(downtime.end, start)
+    return total
+
+
 def losses(found: Iterable[Downtime]) -> Losses:
     hours = [(downtime, (downtime.end - downtime.start) / HOUR) for downtime in found]
     return Losses(
         node_hours=round(sum(length for _, length in hours), 4),
         gpu_hours=round(sum(length * downtime.gpus for downtime, length in hours), 4),
-        deliberate_node_hours=round(sum(length for downtime, length in hours if downtime.deliberate), 4),
+        deliberate_node_hours=round(sum(length for downtime, length in hours if downtime.planned), 4),
     )
 
 

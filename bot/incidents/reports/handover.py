@@ -1,17 +1,21 @@
-"""What the next shift needs to know, from the ledger alone."""
+"""What the next shift needs to know: from the ledger, and checked against the cluster where that can be read."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.approvals import requests
 from bot.approvals.pins import all_pins, sentences
-from bot.incidents.gauges import last_polls
+from bot.clusters import Cluster
+from bot.incidents.gauges import last_polls, last_probe
 from bot.incidents.history import repeat_offenders
+from bot.incidents.notes import Note, Todo, notes_on, open_todos
 from bot.incidents.records import (
     TOPIC,
     WATCHES,
+    Absence,
     Incident,
     IncidentEvent,
     Origin,
@@ -22,12 +26,16 @@ from bot.incidents.records import (
     open_incidents,
 )
 from bot.incidents.reports.downtime import ENDINGS, Losses, downtimes, losses, peaks
+from bot.incidents.reports.warnings import current_warnings
+from bot.incidents.resumes import Return, returns_table
 from bot.incidents.status import IncidentStatus, status_of
+from bot.incidents.watch.configuration import Change, unrecorded_changes
 from bot.ledger.entries import Draft, Entry, typed
 from bot.ledger.store import Ledger, Query
 from bot.settings.incidents import IncidentSettings
-from diagnostics.errors import BadInput, CannotAnswer
-from diagnostics.findings import Report
+from diagnostics.errors import BadInput, CannotAnswer, Refusal
+from diagnostics.masking import mask
+from diagnostics.viewer import UNRESTRICTED, Viewer
 from diagnostics.words import listed, moment
 
 SHIFT = timedelta(hours=12)
@@ -41,6 +49,8 @@ _KINDS = (
     IncidentEvent.REOPENED,
     IncidentEvent.RESOLVED,
     IncidentEvent.WARNING,
+    IncidentEvent.RECONFIGURED,
+    IncidentEvent.RELAPSED,
     requests.RequestEvent.OVERRIDDEN,
 )
 
@@ -63,6 +73,14 @@ class Handover:
     new: tuple[int, ...]  # the numbers of the incidents that opened or reopened
     unfinished: tuple[IncidentStatus, ...]  # open, or resolved by hand with nodes still out
     fixed: tuple[Incident, ...]
+    probed: dict[int, datetime]  # when the diagnosis of each unfinished one was last found to hold
+    notes: dict[int, tuple[Note, ...]]  # by incident
+    todos: tuple[Todo, ...]
+    changes: tuple[Note, ...]  # to partitions, reservations, limits and the configuration
+    changes_checked: bool  # they reach up to now
+    resumes: int  # returns to service
+    resumes_held: int
+    relapses: tuple[str, ...]
     waiting: tuple[Waiting, ...]
     overrides: tuple[str, ...]
     pins: tuple[str, ...]
@@ -72,21 +90,28 @@ class Handover:
     chart: tuple[int, ...]  # the most nodes out, in each equal part of the period
 
 
-async def handovers(ledger: Ledger, since: datetime, cluster: str = "") -> list[Handover]:
+async def watched_clusters(ledger: Ledger, name: str = "") -> list[str]:
+    """The one that is named, or all that have ever been watched."""
+    names = sorted(await ledger.table(WATCHES))
+    if not names:
+        raise CannotAnswer("No cluster has been watched yet; set watch_seconds in its settings, and run the bot.")
+    if name and name not in names:
+        raise BadInput(f"{name} has never been watched; choose {listed(names, 20, 'or')}.")
+    return [name] if name else names
+
+
+async def handovers(
+    ledger: Ledger,
+    since: datetime,
+    name: str = "",
+    clusters: Mapping[str, Cluster] | None = None,
+    viewer: Viewer = UNRESTRICTED,
+) -> list[Handover]:
     """From `since` until now, for one watched cluster or for each."""
     if not timedelta() <= ledger.now() - since <= LONGEST:
         raise BadInput(f"A handover looks back over at most {LONGEST.days} days; give a time like 12h or 3d.")
-    watches = {name: typed(Watch, watch) for name, watch in sorted((await ledger.table(WATCHES)).items())}
-    if not watches:
-        raise CannotAnswer("No cluster has been watched yet; set watch_seconds in its settings, and run the bot.")
-    if cluster and cluster not in watches:
-        raise BadInput(f"{cluster} has never been watched; choose {listed(list(watches), 20, 'or')}.")
-    entries = await ledger.entries(Query(cluster=cluster, kinds=_KINDS, since=since))
-    return [
-        await _handover(ledger, name, max(since, watch.started or since), [e for e in entries if e.cluster == name])
-        for name, watch in watches.items()
-        if cluster in ("", name)
-    ]
+    names = await watched_clusters(ledger, name)
+    return [await _handover(ledger, one, (clusters or {}).get(one), since, viewer) for one in names]
 
 
 def shift_start(settings: IncidentSettings, now: datetime) -> datetime:
@@ -95,49 +120,77 @@ def shift_start(settings: IncidentSettings, now: datetime) -> datetime:
     return now - (shift[1] - shift[0] if shift else SHIFT)
 
 
-async def _handover(ledger: Ledger, cluster: str, since: datetime, entries: Sequence[Entry]) -> Handover:
+async def _handover(ledger: Ledger, name: str, cluster: Cluster | None, since: datetime, viewer: Viewer) -> Handover:
     def of(*kinds: str) -> list[Entry]:
         return [entry for entry in entries if entry.kind in kinds]
 
     def numbers(*kinds: str) -> set[int]:
         return {int(entry.topic.removeprefix(TOPIC)) for entry in of(*kinds)}
 
-    now, current = ledger.now(), await absences(ledger, cluster)
-    live = {absence.incident for absence in current.values() if absence.incident and not absence.back_at}
-    live |= {incident.number for incident in await open_incidents(ledger) if incident.cluster == cluster}
-    incidents = await load_many(
-        ledger, live | numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED, IncidentEvent.RESOLVED)
-    )
-    new = {
-        n for n in numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED) if incidents[n].origin is not Origin.INHERITED
-    }
-    worst_first = sorted((incidents[n] for n in live), key=lambda one: (_ORDER.index(one.origin), -len(one.nodes)))
+    latest_changes = await _latest_changes(ledger, cluster)
+    watch = typed(Watch, (await ledger.record(WATCHES, name)).value)
+    since, now = max(since, watch.started or since), ledger.now()
+    entries = await ledger.entries(Query(cluster=name, kinds=_KINDS, since=since))
+    current = await absences(ledger, name)
+    out = {node for node, absence in current.items() if not absence.back_at}
+
+    unfinished = await _unfinished(ledger, name, current, watch)
+    live = {status.incident.number for status in unfinished}
+    opened, resolved = numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED), numbers(IncidentEvent.RESOLVED)
+    incidents = await load_many(ledger, live | opened | resolved)
     found = downtimes(entries, current, since, now)
+    returns = [
+        one for value in (await ledger.table(returns_table(name))).values() for one in typed(list[Return], value)
+    ]
+    changes = [(e.at, one) for e in of(IncidentEvent.RECONFIGURED) for one in typed(list[Change], e.data["changes"])]
+    changes += [(now, change) for change in latest_changes or ()]
     return Handover(
-        cluster=cluster,
+        cluster=name,
         since=since,
         until=now,
-        last_poll=(await last_polls(ledger)).get(cluster),
-        muted_until=await muted_until(ledger, cluster),
-        out_now=sum(not absence.back_at for absence in current.values()),
-        new=tuple(sorted(new)),
-        unfinished=tuple([await status_of(ledger, one) for one in worst_first]),
-        fixed=tuple(incidents[number] for number in sorted(numbers(IncidentEvent.RESOLVED) - live)),
+        last_poll=(await last_polls(ledger)).get(name),
+        muted_until=await muted_until(ledger, name),
+        out_now=len(out),
+        new=tuple(number for number in sorted(opened) if incidents[number].origin is not Origin.INHERITED),
+        unfinished=unfinished,
+        fixed=tuple(incidents[number] for number in sorted(resolved - live)),
+        probed={number: at for number in live if (at := await last_probe(ledger, number))},
+        notes={number: notes for number, one in incidents.items() if (notes := await notes_on(ledger, one))},
+        todos=tuple(todo for todo in await open_todos(ledger) if todo.cluster == name),
+        changes=tuple(Note(at, change.text, "") for at, change in changes if change.is_for(viewer)),
+        changes_checked=latest_changes is not None,
+        resumes=sum(one.at >= since for one in returns),
+        resumes_held=sum(one.at >= since and one.held for one in returns),
+        relapses=tuple(entry.text for entry in of(IncidentEvent.RELAPSED)),
         waiting=tuple(
             Waiting(text=str(one.proposal), by=one.made.by_name or one.made.by, expires=one.terms.expires)
             for one in await requests.open_requests(ledger)
-            if not one.decision and one.proposal.cluster == cluster
+            if not one.decision and one.proposal.cluster == name
         ),
-        overrides=tuple(entry.text for entry in of(requests.RequestEvent.OVERRIDDEN)),
-        pins=tuple(sentences(await all_pins(ledger, cluster))),
-        repeat_offenders=tuple(await repeat_offenders(ledger, cluster, sorted({s.node for s in found}))),
-        warnings=tuple(
-            " ".join(finding.summary for finding in typed(Report, entry.data).findings)
-            for entry in of(IncidentEvent.WARNING)
-        ),
+        overrides=tuple(mask(entry.text) for entry in of(requests.RequestEvent.OVERRIDDEN)),
+        pins=tuple(sentences(await all_pins(ledger, name))),
+        repeat_offenders=tuple(await repeat_offenders(ledger, name, sorted({one.node for one in found}))),
+        warnings=tuple(await current_warnings(of(IncidentEvent.WARNING), cluster, viewer, out)),
         losses=losses(found),
         chart=tuple(peaks(found, since, now, CHART_PARTS)),
     )
+
+
+async def _unfinished(
+    ledger: Ledger, name: str, current: Mapping[str, Absence], watch: Watch
+) -> tuple[IncidentStatus, ...]:
+    """Worst first."""
+    numbers = {absence.incident for absence in current.values()} | {watch.blind if watch.blind_now else None}
+    numbers |= {incident.number for incident in await open_incidents(ledger) if incident.cluster == name}
+    statuses = [await status_of(ledger, one) for one in (await load_many(ledger, filter(None, numbers))).values()]
+    statuses.sort(key=lambda status: (_ORDER.index(status.incident.origin), -len(status.nodes("out", "faulty"))))
+    return tuple(status for status in statuses if status.broken or not status.incident.resolved)
+
+
+async def _latest_changes(ledger: Ledger, cluster: Cluster | None) -> list[Change] | None:
+    with suppress(Refusal, TimeoutError):
+        return (await unrecorded_changes(ledger, cluster))[0] if cluster else None
+    return None
 
 
 async def keep_schedule(ledger: Ledger, settings: IncidentSettings) -> None:

@@ -4,19 +4,29 @@ Nodes are grouped by what the probes found, because a scheduler shows most fault
 """
 
 from collections import Counter
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
-from bot.incidents.records import BY_A_PERSON, SEVERAL, Absence, Incident, IncidentEvent, Origin, nodes_by_value
+from bot.incidents.records import (
+    BY_A_PERSON,
+    BY_AN_ALERT,
+    SEVERAL,
+    Absence,
+    Incident,
+    IncidentEvent,
+    Origin,
+    nodes_by_value,
+)
+from bot.incidents.resumes import RELAPSE
 from bot.incidents.watch.lifecycle import diagnose, is_symptom, reopen
-from bot.incidents.watch.paging import call, call_again
+from bot.incidents.watch.paging import call, note_relapse
 from bot.incidents.watch.probes import MOST_PROBED, Probe
+from bot.incidents.watch.relapses import blame_returns
 from bot.incidents.watch.state import ClusterState
 from diagnostics.findings import Finding, Resume, Severity
 from diagnostics.hostlist import brief
 
 TOGETHER = timedelta(minutes=15)  # a node this soon after another, for the same cause, failed with it
-RELAPSE = timedelta(hours=24)
 MOST_AT_ONCE = 4  # new incidents of one origin; any more share one
 
 
@@ -29,27 +39,37 @@ class Label:
 
 def waiting(state: ClusterState) -> dict[str, Absence]:
     """The nodes that need an incident. One short spell is no incident: a good resume causes one."""
-    return {node: a for node, a in state.members(None).items() if not a.back_at or a.spells > 1}
+    return {n: a for n, a in state.members(None).items() if not a.back_at or a.spells > 1 or n in state.flags}
 
 
 def group(state: ClusterState, probe: Probe) -> None:
     wanted = waiting(state).keys() | (probe.faulty() & state.members(None).keys())
     labels = _labels({node: state.absences[node] for node in probe.nodes if node in wanted}, probe)
-    relapses = {node: number for node, label in labels.items() if (number := _relapse(state, node, label))}
-    for number, nodes in nodes_by_value(relapses).items():
-        was_resolved = state.incidents[number].resolved
-        _join(state, number, nodes, "went out again")
-        if was_resolved and state.incidents[number].origin is Origin.FAULT:
-            diagnose(state, number, probe.about(nodes))
-    fresh = nodes_by_value({node: label for node, label in labels.items() if node not in relapses})
     rest: dict[str, Label] = {}
-    for label, nodes in sorted(fresh.items(), key=lambda item: -len(item[1])):
-        if not _recent(state, label) and _crowded(state, label.origin):
-            rest |= dict.fromkeys(nodes, Label(label.origin, SEVERAL))
-        else:
-            _place(state, label, nodes, probe)
+    for label, nodes in sorted(nodes_by_value(labels).items(), key=lambda item: -len(item[1])):
+        for number, some in _destinations(state, label, nodes).items():
+            if number:
+                _join(state, number, some, probe)
+            elif _crowded(state, label.origin):
+                rest |= dict.fromkeys(some, Label(label.origin, SEVERAL))
+            else:
+                _open(state, label, some, probe)
     for label, nodes in nodes_by_value(rest).items():
-        _place(state, label, nodes, probe)
+        if incident := _recent(state, label):
+            _join(state, incident.number, nodes, probe)
+        else:
+            _open(state, label, nodes, probe)
+
+
+def _destinations(state: ClusterState, label: Label, nodes: list[str]) -> dict[int | None, list[str]]:
+    """Nodes that fail together for one cause share one incident. None stands for a new one."""
+    lapsed = {node: number for node in nodes if (number := _lapsed_in(state, node, label))}
+    destinations: dict[int | None, list[str]] = {**nodes_by_value(lapsed)}
+    if others := [node for node in nodes if node not in lapsed]:
+        recent = _recent(state, label)
+        earlier = [number for node in others if (number := _same_as_last(state, node, label))]
+        destinations.setdefault(recent.number if recent else max(earlier, default=None), []).extend(others)
+    return destinations
 
 
 def _labels(absences: dict[str, Absence], probe: Probe) -> dict[str, Label]:
@@ -69,22 +89,38 @@ def _label(absence: Absence, finding: Finding | None) -> Label:
     if finding and finding.resume is not Resume.READY and finding.cause != "unknown" and not absence.deliberate:
         cause, severity = finding.cause, finding.severity
     origin = Origin.DELIBERATE if severity is Severity.NOTICE else Origin.FAULT
-    return Label(origin, cause, absence.reason if cause in (BY_A_PERSON, "unknown") else "")
+    return Label(origin, cause, absence.reason if cause in (BY_A_PERSON, BY_AN_ALERT, "unknown") else "")
 
 
-def _relapse(state: ClusterState, node: str, label: Label) -> int | None:
-    """The node's last incident, if this is more of the same."""
+def _lapsed_in(state: ClusterState, node: str, label: Label) -> int | None:
+    """The open incident in which the node was still recovering, unless it now has another fault."""
+    number = state.absences[node].came_from
+    if number and not (last := state.incidents[number]).resolved and last.origin is label.origin is Origin.FAULT:
+        return number if _is_named(last, label) or _may_follow(state, node, label, last) else None
+    return None
+
+
+def _same_as_last(state: ClusterState, node: str, label: Label) -> int | None:
+    """The node's last incident, if this is the same trouble within a day. Another cause gets another thread."""
     if not state.past.get(node):
         return None
     last = state.incidents[state.past[node][-1]]
-    if last.origin is not label.origin or (last.resolved and state.now - last.resolved > RELAPSE):
+    ago = state.now - (last.resolved or state.now)
+    if last.origin is not label.origin or ago > RELAPSE:
         return None
-    if label.origin is Origin.DELIBERATE:
-        return last.number if (last.cause, last.words) == (label.cause, label.words) else None
-    related = last.cause in (label.cause, SEVERAL) or is_symptom(last.cause, label.cause)
-    # A probe catches a flapping node in many states, so what the scheduler shows is the better guide.
-    flaps = last.reopenings and state.now - last.grew <= TOGETHER and is_symptom(state.absences[node].cause, last.cause)
-    return last.number if related or flaps or is_symptom(label.cause, last.cause) else None
+    # A probe may catch a flapping node while it is well, and so find no more than the scheduler shows.
+    flaps = last.resolved and ago <= TOGETHER and _may_follow(state, node, label, last)
+    return last.number if _is_named(last, label) or flaps else None
+
+
+def _is_named(incident: Incident, label: Label) -> bool:
+    return (incident.cause, incident.words) == (label.cause, label.words)
+
+
+def _may_follow(state: ClusterState, node: str, label: Label, last: Incident) -> bool:
+    """Whether no cause was found, and what the scheduler shows fits that of the last incident."""
+    unexplained = label.cause == state.absences[node].cause and not label.words
+    return unexplained and is_symptom(label.cause, last.cause)
 
 
 def _recent(state: ClusterState, label: Label) -> Incident | None:
@@ -92,7 +128,7 @@ def _recent(state: ClusterState, label: Label) -> Incident | None:
     for incident in state.open():
         if incident.origin is label.origin and state.now - incident.grew <= TOGETHER:
             follows = len(incident.nodes) > MOST_PROBED and is_symptom(label.cause, incident.cause)
-            if follows or (incident.cause, incident.words) == (label.cause, label.words):
+            if follows or _is_named(incident, label):
                 return incident
     return None
 
@@ -101,38 +137,55 @@ def _crowded(state: ClusterState, origin: Origin) -> bool:
     return sum(one.origin is origin and state.now - one.opened <= TOGETHER for one in state.open()) >= MOST_AT_ONCE
 
 
-def _place(state: ClusterState, label: Label, nodes: list[str], probe: Probe) -> None:
-    if incident := _recent(state, label):
-        _join(state, incident.number, nodes, "went out too")
-        return
-    # A node that comes from another open incident has been out for longer than this one has lasted.
-    began = min(state.absences[node].seen_at if _leaves(state, node) else state.absences[node].out_at for node in nodes)
-    number = state.create(label.origin, label.cause, began, words=label.words)
+def _open(state: ClusterState, label: Label, nodes: list[str], probe: Probe) -> None:
+    number = state.create(label.origin, label.cause, _began(state, nodes), words=label.words)
     _assign(state, number, nodes)
     text = f"Opened incident {number}. {state.incidents[number].title}."
     state.record(IncidentEvent.OPENED, text, nodes, number, data={"paged": call(state, number)})
     if label.origin is Origin.FAULT:
         diagnose(state, number, probe.about(nodes))
+        _blame_returns(state, nodes)
 
 
-def _join(state: ClusterState, number: int, nodes: list[str], how: str) -> None:
+def _join(state: ClusterState, number: int, nodes: list[str], probe: Probe) -> None:
+    before = state.incidents[number]
+    known = set(before.nodes)
+    new = [node for node in nodes if node not in known]
+    again = [node for node in nodes if node in known and (before.resolved or state.absences[node].came_from != number)]
     _assign(state, number, nodes)
-    if state.incidents[number].resolved:
-        reopen(state, number, f"{brief(nodes)} {how}.", nodes)
-        call_again(state, number)
+    state.credit(number, nodes, "")
+    state.change(number, relapses=before.relapses | {node: before.relapses_of(node) + 1 for node in again})
+    told = [f"{brief(some)} {how}." for some, how in ((again, "failed again"), (new, "failed too")) if some]
+    text = " ".join(told) if before.is_alarm else f"{brief(nodes)} went out {'too' if new else 'again'}."
+    if before.resolved:
+        reopen(state, number, text, _began(state, nodes), nodes)
     else:
-        state.record(IncidentEvent.JOINED, f"{brief(nodes)} {how}.", nodes, number)
+        state.record(IncidentEvent.JOINED, text or f"{brief(nodes)} dropped out again.", nodes, number)
+    if before.origin is not Origin.FAULT:
+        return
+    if before.resolved:
+        diagnose(state, number, probe.about(nodes))
+    elif again:
+        note_relapse(state, number)
+    _blame_returns(state, [*again, *new])
 
 
-def _leaves(state: ClusterState, node: str) -> int | None:
-    """The open incident that the node was last in."""
-    past = state.past.get(node)
-    return past[-1] if past and not state.incidents[past[-1]].resolved else None
+def _began(state: ClusterState, nodes: list[str]) -> datetime:
+    """A node that comes from another incident has been out for longer than this one has lasted."""
+    return min(a.earlier[-1].until if (a := state.absences[node]).earlier else a.out_at for node in nodes)
+
+
+def _blame_returns(state: ClusterState, nodes: list[str]) -> None:
+    """An alert alone does not show that a node has failed."""
+    blame_returns(state, [node for node in nodes if state.absences[node].cause != BY_AN_ALERT])
 
 
 def _assign(state: ClusterState, number: int, nodes: list[str]) -> None:
-    """Also tells a deliberate incident where its nodes went, when they turned out to be broken."""
-    for last, moved in nodes_by_value({node: _leaves(state, node) for node in nodes}).items():
+    """Also tells the incidents that the nodes leave where they went."""
+    for last, moved in nodes_by_value({node: state.absences[node].came_from for node in nodes}).items():
         if last and last != number:
-            state.record(IncidentEvent.MOVED, f"{brief(moved)}: now in incident {number}.", moved, last)
+            left = state.incidents[last].with_fix(moved, "")
+            faulty = tuple(node for node in left.faulty if node not in moved)
+            state.incidents[last] = replace(left, moved=left.moved | dict.fromkeys(moved, number), faulty=faulty)
+            state.record(IncidentEvent.MOVED, f"{brief(moved)}: followed up in incident {number}.", moved, last)
     state.assign(number, nodes)

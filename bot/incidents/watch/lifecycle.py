@@ -1,32 +1,26 @@
 """How an incident goes on: its diagnosis, the proof that its nodes are back, and its end. Pure."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from bot.incidents.records import SEVERAL, UNLISTED, IncidentEvent, Origin, nodes_by_value
-from bot.incidents.watch.paging import call, call_again
+from bot.incidents.records import SEVERAL, UNLISTED, Diagnosis, Incident, IncidentEvent, Origin, nodes_by_value
+from bot.incidents.watch.paging import call, note_relapse
 from bot.incidents.watch.probes import MOST_PROBED, Probe
 from bot.incidents.watch.state import ClusterState
+from bot.people.privacy import screen
 from diagnostics.causes import catalogue
 from diagnostics.findings import Finding, Report, Resume, Severity
 from diagnostics.hostlist import brief
+from diagnostics.viewer import Shows
 from diagnostics.words import age
 
 BLIND_AGAIN = timedelta(hours=1)
 FLAPPING = 2  # reopenings, after which a probe that passes is no longer proof
 QUIET_AFTER_FLAPS = timedelta(minutes=5)  # where the scheduler names no such time
 RETIRED_AFTER = timedelta(days=1)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Diagnosis:
-    report: Report
-    probed: int
-    of: int
-    news: bool  # it says more than that some nodes have recovered
 
 
 def is_symptom(cause: str, of: str) -> bool:
@@ -38,25 +32,46 @@ def diagnose(state: ClusterState, number: int, probe: Probe) -> None:
     incident, leading = state.incidents[number], probe.leading()
     causes = {node: finding.cause for node, finding in leading.items()}
     faulty = tuple(sorted(probe.faulty()))
+    flags = {state.flags[node].cause for node in probe.sample if node in state.flags}
+    found = [f for f in probe.report.findings if f in leading.values() or f.cause in flags]
+    found += [finding for finding in probe.report.findings if not finding.subjects]  # about the whole cluster
     is_first = incident.opened == state.now and bool(probe.sample)
-    if not is_first and (not causes or (causes, faulty) == (incident.diagnosed, incident.faulty)):
+    is_same = (causes, faulty, _verdicts(found)) == (incident.diagnosed, incident.faulty, _verdicts(incident.findings))
+    if not is_first and (not causes or is_same):
         return
-    cause = _best_name(incident.cause, leading.values())
-    findings = [finding for finding in probe.report.findings if finding in leading.values()]
-    findings += [finding for finding in probe.report.findings if not finding.subjects]  # about the whole cluster
-    summaries = list(dict.fromkeys(finding.summary for finding in findings))
-    summary = "".join(summaries[:1]) + (" There is more in the thread." if summaries[1:] else "")
-    words = incident.words if cause == incident.cause else ""
-    advice = replace(findings[0], evidence=(), next_steps=findings[0].next_steps[:1]) if findings else None
-    state.change(number, cause=cause, words=words, summary=summary, advice=advice, diagnosed=causes, faulty=faulty)
+    if incident.origin is Origin.FAULT:
+        cause = _best_name(incident.cause, [finding for finding in leading.values() if finding.cause not in flags])
+        state.change(number, cause=cause, words=incident.words if cause == incident.cause else "")
+    state.change(number, diagnosed=causes, faulty=faulty)
     if len(probe.nodes) > MOST_PROBED:  # another sample is no news
         news = is_first or not set(causes.values()) <= set(incident.diagnosed.values())
     else:
         news = is_first or not causes.items() <= incident.diagnosed.items()
     data = Diagnosis(report=probe.report, probed=len(probe.sample), of=len(probe.nodes), news=news)
-    state.record(
-        IncidentEvent.DIAGNOSED, f"Diagnosis: {' '.join(summaries) or 'no cause found.'}", causes, number, data=data
-    )
+    _record_findings(state, number, found, causes, data)
+
+
+def diagnose_blind(state: ClusterState, number: int, probe: Probe) -> None:
+    found = probe.report.findings[:1]
+    if found and _verdicts(found) != _verdicts(state.incidents[number].findings):
+        _record_findings(state, number, found, (), Diagnosis(report=probe.report, probed=0, of=0, news=True))
+
+
+def _verdicts(findings: Iterable[Finding]) -> set[tuple[str, Resume | None]]:
+    return {(finding.cause, finding.resume) for finding in findings}
+
+
+def _record_findings(
+    state: ClusterState, number: int, found: Sequence[Finding], nodes: Iterable[str], data: Diagnosis
+) -> None:
+    """The incident and the entry's text hold only what the channel may see. `data` is screened when it is shown."""
+    public = screen(Report(findings=tuple(found)), state.viewer, Shows.NODES).findings
+    findings = tuple(replace(finding, evidence=()) for finding in public)
+    summaries = list(dict.fromkeys(finding.summary for finding in findings))
+    summary = "".join(summaries[:1]) + (" There is more in the thread." if summaries[1:] else "")
+    state.change(number, summary=summary, advice=findings[0] if findings else None, findings=findings)
+    text = f"Diagnosis: {' '.join(summaries) or 'no cause found.'}"
+    state.record(IncidentEvent.DIAGNOSED, text, nodes, number, data=data)
 
 
 def _best_name(cause: str, findings: Iterable[Finding]) -> str:
@@ -87,7 +102,9 @@ def clear_by_time(
     """Without a probe's word, only a long enough look is proof: some faults come and go in the scheduler's eyes."""
     for number in {absence.incident for absence in state.absences.values()} - set(probing):
         incident = state.incidents[number] if number else None
-        faulty = incident.faulty if incident and not incident.resolved else ()
+        faulty = set(incident.faulty if incident else ())
+        if not incident or incident.is_alarm:  # any other lets a suspect go, to get an incident of its own
+            faulty.update(state.flags)
         members = state.members(number).items()
         back = {node: max(a.back_at, watched_since) for node, a in members if a.back_at and node not in faulty}
         span = QUIET_AFTER_FLAPS if not quiet and incident and incident.reopenings >= FLAPPING else quiet
@@ -116,41 +133,42 @@ def _clear(
 ) -> None:
     for node in nodes:
         del state.absences[node]
-    if number and not state.incidents[number].resolved:
-        incident = state.incidents[number]
-        all_of = f"All {len(incident.nodes):,} nodes are back{' or retired' if incident.retired else ''}"
-        others = f"{all_of}. The last, " if len(nodes) < len(incident.nodes) else ""
-        faulty = tuple(node for node in incident.faulty if node not in nodes)
-        state.change(number, faulty=faulty, resolution=f"{others}{brief(nodes)}: {proof}.")
+    if number:
+        incident, cleared = state.incidents[number], set(nodes)
+        state.change(number, faulty=tuple(node for node in incident.faulty if node not in cleared))
+        if not incident.resolved:  # one proof stands for the incident only if it covers all its nodes
+            state.change(number, resolution=f"{brief(nodes)}: {proof}." if cleared == set(incident.nodes) else "")
     state.record(kind, f"{brief(nodes)}: {proof}.", nodes, number, **fields)
 
 
 def resolve_finished(state: ClusterState) -> None:
-    undecided = {state.past[node][-1] for node in state.members(None) if state.past.get(node)}
+    waited_for = {number for a in state.absences.values() for number in (a.incident, a.came_from)}
     for incident in state.open():
-        number = incident.number
-        if incident.origin is Origin.BLIND or state.members(number) or number in undecided:
-            continue
-        if moved := [node for node in incident.nodes if node in state.absences]:
-            _resolve(state, number, f"{brief(moved)}: now in another incident.")
-        else:
-            _resolve(state, number, incident.resolution)
+        if incident.origin is not Origin.BLIND and incident.number not in waited_for:
+            _resolve(state, incident.number, incident.resolution or _where_nodes_went(incident))
+
+
+def _where_nodes_went(incident: Incident) -> str:
+    fates = dict.fromkeys(incident.nodes, "back in service")
+    fates |= dict.fromkeys(incident.retired, f"{UNLISTED}, so taken to be retired")
+    fates |= {node: f"not back, and followed up in incident {other}" for node, other in incident.moved.items()}
+    return " ".join(f"{brief(nodes)}: {fate}." for fate, nodes in nodes_by_value(fates).items())
 
 
 def _resolve(state: ClusterState, number: int, resolution: str) -> None:
-    incident = state.change(number, resolved=state.now, resolution=resolution)
-    state.record(
-        IncidentEvent.RESOLVED,
-        f"Resolved after {age(state.now - incident.began)}. {resolution}",
-        incident.nodes,
-        number,
-    )
+    incident = state.incidents[number] = state.incidents[number].closed(state.now, resolution)
+    text = f"{'Closed' if incident.moved else 'Resolved'} after {age(incident.lasted(state.now))}. {resolution}"
+    state.record(IncidentEvent.RESOLVED, text, incident.nodes, number)
 
 
-def reopen(state: ClusterState, number: int, why: str, nodes: Collection[str] = ()) -> None:
-    again = state.incidents[number].reopenings + 1
-    state.change(number, resolved=None, resolution="", reopenings=again, fix="")
-    state.change(number, summary="", advice=None, diagnosed={}, faulty=())
+def reopen(state: ClusterState, number: int, why: str, since: datetime, nodes: Collection[str] = ()) -> None:
+    incident = state.incidents[number]
+    closed = max((since - (incident.resolved or since)).total_seconds(), 0)
+    paging = incident.closed(state.now, "").paging  # format 1 began by keeping the owner past the resolution
+    state.change(number, resolved=None, resolution="", reopenings=incident.reopenings + 1, paging=paging)
+    state.change(number, reopened=since, closed_seconds=incident.closed_seconds + closed)
+    state.change(number, summary="", advice=None, findings=(), diagnosed={}, faulty=())
+    note_relapse(state, number)
     state.record(IncidentEvent.REOPENED, f"Reopened: {why}", nodes, number)
 
 
@@ -160,8 +178,7 @@ def open_blind(state: ClusterState, why: str, since: datetime) -> None:
         return
     if last and last.resolved and state.now - last.resolved <= BLIND_AGAIN:
         number = last.number
-        reopen(state, number, f"I cannot see {state.cluster} again. {why}")
-        call_again(state, number)
+        reopen(state, number, f"I cannot see {state.cluster} again. {why}", since)
         state.change(number, summary=why)
     else:
         number = state.create(Origin.BLIND, "watch.blind", since, summary=why)

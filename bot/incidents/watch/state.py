@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from bot.incidents.alertmanager.inbound import NodeAlert, alerts_table
 from bot.incidents.records import (
     COUNTER,
     INCIDENTS,
@@ -19,14 +20,17 @@ from bot.incidents.records import (
     Watch,
     absence_table,
     absences,
-    muted_until,
+    mute_end,
     past_incidents,
     past_table,
 )
+from bot.incidents.resumes import Return, returns_of, returns_table
 from bot.ledger.entries import Draft, Record, typed
 from bot.ledger.reasons import remember, remembered
 from bot.ledger.store import Ledger
+from diagnostics.findings import Finding
 from diagnostics.system import PastReason
+from diagnostics.viewer import UNRESTRICTED, Viewer
 
 MOST_REASONS = 10
 MOST_PAST = 30
@@ -41,8 +45,16 @@ class ClusterState:
     incidents: dict[int, Incident] = field(default_factory=dict)  # the open ones, and any that may reopen
     past: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of the nodes that are out
     last_number: int = 0
-    muted: bool = False
+    mute_until: datetime | None = None  # it may be over
+    returns: dict[str, tuple[Return, ...]] = field(default_factory=dict)  # of the nodes that are out
+    alerts: dict[str, NodeAlert] = field(default_factory=dict)
+    flags: dict[str, Finding] = field(default_factory=dict)  # what is wrong with nodes that are in service
+    viewer: Viewer = UNRESTRICTED  # what the channel may be shown
     drafts: list[Draft] = field(default_factory=list)
+
+    @property
+    def muted(self) -> bool:
+        return bool(self.mute_until and self.now < self.mute_until)
 
     def record(
         self, kind: IncidentEvent, text: str, nodes: Iterable[str] = (), number: int | None = None, **fields: Any
@@ -54,7 +66,15 @@ class ClusterState:
         self.last_number += 1
         number, now = self.last_number, self.now
         self.incidents[number] = Incident(
-            number=number, cluster=self.cluster, origin=origin, cause=cause, began=began, opened=now, grew=now, **fields
+            number=number,
+            cluster=self.cluster,
+            origin=origin,
+            cause=cause,
+            first_cause=cause,
+            began=began,
+            opened=now,
+            grew=now,
+            **fields,
         )
         return number
 
@@ -63,17 +83,34 @@ class ClusterState:
         return self.incidents[number]
 
     def assign(self, number: int, nodes: Collection[str]) -> Incident:
+        incident = self.incidents[number]
         for node in nodes:
-            self.absences[node] = replace(self.absences[node], incident=number)
+            absence = self.absences[node]
+            planned = (
+                absence.deliberate if incident.origin is Origin.INHERITED else incident.origin is Origin.DELIBERATE
+            )
+            self.absences[node] = replace(absence, incident=number, came_from=None, planned=planned)
             earlier = [other for other in self.past.get(node, ()) if other != number]
             self.past[node] = (*earlier, number)[-MOST_PAST:]
-        incident = self.incidents[number]
-        retired = tuple(node for node in incident.retired if node not in nodes)
-        return self.change(number, nodes=tuple(sorted({*incident.nodes, *nodes})), retired=retired, grew=self.now)
+        here = set(nodes)
+        retired = tuple(node for node in incident.retired if node not in here)
+        moved = {node: other for node, other in incident.moved.items() if node not in here}
+        return self.change(
+            number, nodes=tuple(sorted({*incident.nodes, *here})), retired=retired, moved=moved, grew=self.now
+        )
+
+    def credit(self, number: int | None, nodes: Iterable[str], fix: str) -> None:
+        if number:
+            self.incidents[number] = self.incidents[number].with_fix(nodes, fix)
 
     def members(self, number: int | None) -> dict[str, Absence]:
         """The nodes of an incident that are not yet proven to be back. None: those that have no incident."""
         return {node: absence for node, absence in self.absences.items() if absence.incident == number}
+
+    def followed(self) -> list[Incident]:
+        """Those that still have nodes, though somebody may have closed them."""
+        numbers = {absence.incident for absence in self.absences.values()}
+        return [incident for number, incident in self.incidents.items() if number in numbers]
 
     def open(self) -> list[Incident]:
         return [incident for incident in self.incidents.values() if not incident.resolved]
@@ -91,15 +128,22 @@ class Snapshot:
 async def read_state(ledger: Ledger, cluster: str, out: Iterable[str]) -> Snapshot:
     watch, counter = await ledger.record(WATCHES, cluster), await ledger.record(*COUNTER)
     state = ClusterState(cluster=cluster, now=ledger.now(), watch=typed(Watch, watch.value or {}))
-    state.last_number, state.muted = counter.value or 0, await muted_until(ledger, cluster) is not None
+    state.last_number, state.mute_until = counter.value or 0, await mute_end(ledger, cluster)
     state.absences = await absences(ledger, cluster)
-    state.past = await past_incidents(ledger, cluster, [*{*state.absences, *out}])
+    alerts = [Record(alerts_table(cluster), *row) for row in (await ledger.table(alerts_table(cluster))).items()]
+    state.alerts = {record.key: typed(NodeAlert, record.value) for record in alerts}
+    nodes = [*{*state.absences, *out, *(alert.node for alert in state.alerts.values())}]
+    state.past, state.returns = await past_incidents(ledger, cluster, nodes), await returns_of(ledger, cluster, nodes)
     wanted = {number for number, owner in (await ledger.table(OPEN)).items() if owner == cluster}
     wanted |= {str(number) for number in (state.watch.blind, *(past[-1] for past in state.past.values())) if number}
     incidents = await ledger.records(INCIDENTS, sorted(wanted, key=int))
     state.incidents = {int(record.key): typed(Incident, record.value) for record in incidents}
-    before = replace(state, absences=dict(state.absences), incidents=dict(state.incidents), past=dict(state.past))
-    return Snapshot(state, before, {(record.table, record.key): record for record in (watch, counter, *incidents)})
+    return Snapshot(state, _copied(state), {(one.table, one.key): one for one in (watch, counter, *incidents, *alerts)})
+
+
+def _copied(state: ClusterState) -> ClusterState:
+    tables = {name: dict(getattr(state, name)) for name in ("absences", "incidents", "past", "returns", "alerts")}
+    return replace(state, **tables)  # type: ignore[arg-type]
 
 
 async def store_state(ledger: Ledger, snapshot: Snapshot) -> None:
@@ -109,8 +153,13 @@ async def store_state(ledger: Ledger, snapshot: Snapshot) -> None:
         return
     nodes = _differing(before.absences, state.absences)
     writes = [Record(WATCHES, cluster, replace(state.watch, changed=state.now))]
-    writes += [Record(absence_table(cluster), node, state.absences.get(node)) for node in nodes]
-    writes += [Record(past_table(cluster), node, state.past[node]) for node in _differing(before.past, state.past)]
+    for table, old, new in (
+        (absence_table(cluster), before.absences, state.absences),
+        (past_table(cluster), before.past, state.past),
+        (returns_table(cluster), before.returns, state.returns),
+        (alerts_table(cluster), before.alerts, state.alerts),
+    ):
+        writes += [Record(table, key, new.get(key)) for key in _differing(old, new)]
     for number in _differing(before.incidents, state.incidents):
         writes += state.incidents[number].writes()
     if state.last_number != before.last_number:

@@ -85,6 +85,14 @@ class Methods:
         message.edit(content if "metadata" in args else replace(content, metadata=message.content.metadata))
         return {"channel": message.channel.id, "ts": message.ts, "message": message.to_json()}
 
+    @method("chat.delete", TIER_3, "chat:write", needs="channel ts")
+    def delete_message(self, args: Json) -> Json:
+        message = self._message(self._joined(args["channel"]), args["ts"])
+        if message.author != BOT:
+            raise Violation("cant_delete_message")
+        message.delete()
+        return {"channel": message.channel.id, "ts": message.ts}
+
     @method("chat.getPermalink", GENEROUS, needs="channel message_ts")
     def permalink(self, args: Json) -> Json:
         message = self._message(self._channel(args["channel"]), args["message_ts"])

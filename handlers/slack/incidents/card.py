@@ -1,16 +1,17 @@
-"""An incident's message as it should look now, and where it may be shown."""
+"""An incident's message as it should look now."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from bot.incidents.history import history
-from bot.incidents.records import Incident, muted_until
-from bot.incidents.status import status_of
+from bot.incidents.records import Incident, Origin, muted_until
+from bot.incidents.silences import is_snoozed
+from bot.incidents.status import IncidentStatus, current_findings, status_of
 from diagnostics.findings import Finding, Resume
 from diagnostics.hostlist import fold
 from handlers.slack.answers import finding_offers
 from handlers.slack.routes import Routes, offer
-from handlers.slack.workspace import SlackFailed, Workspace
 from templates.document import document
 from templates.reports import Offer
 
@@ -19,44 +20,45 @@ MOST_IN_WORDS = 1500
 
 
 async def incident_layout(routes: Routes, incident: Incident, *, calls: bool = False, thread_url: str = "") -> Element:
-    """`calls`: it mentions the people on call. `thread_url`: it stands in the incident's own channel."""
-    ledger, now = routes.services.ledger, await status_of(routes.services.ledger, incident)
-    unwell = now.nodes("out", "faulty")
+    """`calls`: it mentions those who were called. `thread_url`: it stands in the incident's own channel."""
+    ledger = routes.services.ledger
+    status = await status_of(ledger, incident)
+    unwell = status.nodes("out", "faulty")
     named = fold(unwell)
-    advice = incident.advice
-    if advice and set(unwell).isdisjoint(advice.subjects or unwell):
-        advice = None
     return document(
         "incidents/incident",
-        standing=now,
-        advice=advice,
-        offers=_resume_offers(routes, incident, advice),
+        status=status,
+        findings=(findings := current_findings(status)),
+        offers=await _offers(routes, status, findings),
         history=[] if incident.resolved else await history(ledger, incident.cluster, unwell),
-        on_call=routes.services.settings.incidents.on_call if calls else (),
+        on_call=routes.services.settings.incidents.on_call if calls and incident.paging.at else (),
         muted_until=await muted_until(ledger, incident.cluster),
-        now=ledger.now(),
+        snoozed=is_snoozed(incident, ledger.now()),
         large=len(incident.nodes) >= LARGE,
         thread_url=thread_url,
         check=offer("Diagnose", f"why-node {incident.cluster} {named}") if 0 < len(named) < MOST_IN_WORDS else None,
     )
 
 
-def _resume_offers(routes: Routes, incident: Incident, advice: Finding | None) -> list[Offer]:
-    """Only once a resume would hold. The other actions are offered in the thread, beside their evidence."""
-    cluster = routes.services.clusters.get(incident.cluster)
-    if not cluster or not advice or advice.resume is not Resume.READY:
+async def page_layout(routes: Routes, incident: Incident, why: str = "") -> Element:
+    """For a direct message, which is never edited."""
+    status = await status_of(routes.services.ledger, incident)
+    return document("incidents/page", status=status, findings=current_findings(status), why=why)
+
+
+async def _offers(routes: Routes, status: IncidentStatus, findings: Sequence[Finding]) -> list[Offer]:
+    """A resume once no fault is left, and a drain for a node that fails in service. The thread offers the rest."""
+    cluster = routes.services.clusters.get(status.incident.cluster)
+    if not cluster or status.incident.origin is not Origin.FAULT:
         return []
-    return finding_offers(cluster, replace(advice, diagnose=()))
+    out, in_service = set(status.nodes("out")), set(status.nodes("faulty"))
+    for finding in findings:
+        if finding.resume is Resume.READY:
+            return finding_offers(cluster, _only(finding, out))
+        if "drain" in finding.actions and in_service.intersection(finding.subjects):
+            return finding_offers(cluster, replace(_only(finding, in_service), actions=("drain",)))
+    return []
 
 
-async def permalink(workspace: Workspace, incident: Incident) -> str:
-    """Empty if there is none to be had."""
-    if not incident.place:
-        return ""
-    try:
-        found = await workspace.call(
-            "chat.getPermalink", channel=incident.place.channel, message_ts=incident.place.message
-        )
-    except SlackFailed:
-        return ""
-    return str(found["permalink"])
+def _only(finding: Finding, nodes: set[str]) -> Finding:
+    return replace(finding, subjects=tuple(node for node in finding.subjects if node in nodes), diagnose=())

@@ -1,14 +1,19 @@
-"""The incident channel, into which nothing is said while another organisation can read it."""
+"""The incident channel, and what is sent instead when Slack will not take a post there."""
 
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any
 from xml.etree.ElementTree import Element
 
+import structlog
+
 from bot.approvals.requests import Place
-from bot.incidents.records import Incident
 from diagnostics.errors import CannotAnswer
-from handlers.slack.announcer import Announcer
-from handlers.slack.workspace import SlackFailed, Workspace
+from handlers.slack.announcer import Announcer, Render, is_hopeless
+from handlers.slack.routes import Routes
+from handlers.slack.workspace import SlackFailed
+from templates import slack
+from templates.document import document
 
 CLOCKS_DIFFER = timedelta(minutes=1)
 _UNTIL_MENDED = {
@@ -18,31 +23,67 @@ _UNTIL_MENDED = {
     "shared": "is shared with another organisation, which must not see the cluster; set another",
 }
 
+log = structlog.get_logger()
+
+
+class ChannelUnusable(CannotAnswer):
+    """Somebody has to mend the channel. Announcements wait for that."""
+
 
 class IncidentChannel:
-    """A channel that cannot be used raises CannotAnswer, so that the announcement waits until somebody mends it."""
+    def __init__(self, routes: Routes, announcer: Announcer, channel: str) -> None:
+        self._workspace, self._announcer, self.channel = routes.workspace, announcer, channel
+        self.on_call = routes.services.settings.incidents.on_call
+        self._last_resort = self.on_call or routes.services.settings.approvals.approvers
 
-    def __init__(self, workspace: Workspace, announcer: Announcer, channel: str) -> None:
-        self._workspace, self._announcer, self.channel = workspace, announcer, channel
+    async def post(
+        self,
+        layout: Element,
+        place: Place | None = None,
+        *,
+        direct: Element | None = None,
+        key: str = "",
+        render: Render = slack.message,
+    ) -> Place | None:
+        """Returns where it is, or None if Slack refuses it for good. Raises CannotAnswer if it should be tried again.
 
-    async def post(self, layout: Element, place: Place | None = None) -> Place:
+        If it cannot be posted, the people on call get `direct` as a direct message, once for each `key`.
+        """
         place = place or Place(self.channel)
         try:
             await self._require_private(place)
-            return await self._announcer.post(place, layout)
+            return await self._announcer.post(place, layout, render=render)
         except SlackFailed as failure:
-            raise self._explained(failure, place) from None
+            if not is_hopeless(failure):
+                raise
+            unusable = self._unusable(failure, place)
+            if place.thread and not unusable:
+                log.error("announcement refused", outcome="new-message", error=failure.error)
+                return await self.post(layout, direct=direct, key=key, render=render)
+            if direct is not None and self._last_resort:
+                message = Element("document")
+                message.extend([*direct, *document("incidents/refused", channel=self.channel, error=failure.error)])
+                await self._announcer.call(self._last_resort, None, message, key)
+            elif not unusable:
+                log.error("announcement refused", outcome="dropped", error=failure.error)
+            if unusable:
+                raise unusable from None
+            return None
+
+    async def call(self, place: Place, direct: Element, key: str) -> None:
+        """After a post that mentions the people on call, reaches those who are not in the channel."""
+        await self._announcer.call(self.on_call, place, direct, key)
 
     async def update(self, place: Place, layout: Element) -> None:
         try:
             await self._require_private(place)
             await self._announcer.update(place, layout)
         except SlackFailed as failure:
-            raise self._explained(failure, place) from None
+            raise self._unusable(failure, place) or failure from None
 
-    async def find(self, incident: Incident) -> Place | None:
-        """Its message, if one was posted and the reply was lost, or the replica died before it could record it."""
-        oldest = f"{(incident.opened - CLOCKS_DIFFER).timestamp():.0f}"
+    async def find(self, since: datetime, is_it: Callable[[dict[str, Any]], bool]) -> Place | None:
+        """A message of the bot's whose reply was lost, or that another replica posted."""
+        oldest = f"{(since - CLOCKS_DIFFER).timestamp():.0f}"
         try:
             history = await self._workspace.call(
                 "conversations.history", channel=self.channel, oldest=oldest, limit=200
@@ -52,7 +93,7 @@ class IncidentChannel:
                 raise
             return None  # without the scope, twice is better than never
         for message in history["messages"]:
-            if message.get("user") == self._workspace.identity["user_id"] and _is_about(message, incident):
+            if message.get("user") == self._workspace.identity["user_id"] and is_it(message):
                 return Place(self.channel, None, message["ts"])
         return None
 
@@ -60,14 +101,7 @@ class IncidentChannel:
         if await self._workspace.has_outsiders(place.channel):
             raise SlackFailed("chat.postMessage", "shared")
 
-    def _explained(self, failure: SlackFailed, place: Place) -> CannotAnswer:
-        if place.channel == self.channel and failure.error in _UNTIL_MENDED:
-            problem = _UNTIL_MENDED[failure.error]
-            return CannotAnswer(f"Announcements wait ({failure.error}): incident_channel {self.channel} {problem}.")
-        return failure
-
-
-def _is_about(message: dict[str, Any], incident: Incident) -> bool:
-    """By the small print that the layout ends with."""
-    notes = (block["elements"][0] for block in message.get("blocks", ()) if block["type"] == "context")
-    return any(note.get("text", "").startswith(f"Incident {incident.number} · {incident.cluster} ") for note in notes)
+    def _unusable(self, failure: SlackFailed, place: Place) -> ChannelUnusable | None:
+        if place.channel == self.channel and (problem := _UNTIL_MENDED.get(failure.error)):
+            return ChannelUnusable(f"Announcements wait ({failure.error}): incident_channel {self.channel} {problem}.")
+        return None

@@ -10,15 +10,16 @@ from bot.incidents.responses import record_channel
 from bot.ledger.store import Query
 from bot.people.groups import Person, is_group
 from diagnostics.errors import BadInput
+from handlers.slack.announcer import permalink
 from handlers.slack.conversation import Conversation
-from handlers.slack.incidents.card import incident_layout, permalink
+from handlers.slack.incidents.card import incident_layout
 from handlers.slack.incidents.responses import privately, responder
 from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed
 from templates import slack
 from templates.document import document
 
-MAKING_SECONDS = 20  # for which a second click is taken for the same verb
+MAKING_SECONDS = 20  # for which a second click is taken for the same request
 MOST_NAMES_TRIED = 5
 MOST_INVITED = 100
 
@@ -38,7 +39,9 @@ class OwnChannels:
         if not await self._ledger.first_time(f"channel/{incident.number}", MAKING_SECONDS):
             raise BadInput("Its channel was asked for a moment ago; if none appears, try again in half a minute.")
         channel, name = await self._create(incident)
-        layout = await incident_layout(self._routes, incident, thread_url=await permalink(self._workspace, incident))
+        layout = await incident_layout(
+            self._routes, incident, thread_url=await permalink(self._workspace, incident.place)
+        )
         posted = await self._workspace.call("chat.postMessage", channel=channel, **slack.message(layout))
         await record_channel(self._ledger, person, incident.number, Place(channel, None, posted["ts"]), name)
         await self._invite(channel, await self._responders(incident, person))

@@ -1,17 +1,24 @@
 """`/drainbot handover` and `/drainbot rca`."""
 
-import asyncio
+from datetime import datetime
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from bot.incidents.records import COUNTER, load_many
-from bot.incidents.reports.handover import Handover, handovers, shift_start
-from bot.incidents.reports.rca import rca
+from bot.approvals.requests import Place
+from bot.incidents.records import COUNTER, load, load_many
+from bot.incidents.reports.handover import Handover, handovers, shift_start, watched_clusters
+from bot.incidents.reports.rca import Rca, rca
 from bot.ledger.lookup import time_meant
+from bot.ledger.store import Query
+from bot.people.directory import CHANNEL
+from bot.people.privacy import admit, channel_viewer
 from diagnostics.errors import BadInput
 from diagnostics.threads import compute
+from diagnostics.viewer import Hidden, Shows, Viewer
+from diagnostics.words import moment
+from handlers.slack.announcer import Render, permalink
 from handlers.slack.conversation import Conversation
-from handlers.slack.incidents.card import permalink
+from handlers.slack.incidents.names import name_all
 from handlers.slack.incidents.responses import incident_meant, privately
 from handlers.slack.routes import Routes, Verb
 from handlers.typed import tidy
@@ -19,7 +26,8 @@ from templates import slack
 from templates.document import document
 from templates.markdown import markdown
 
-MOST_LINKS = 8
+DOUBLE_TAP_SECONDS = 30
+MOST_IN_A_LIST = 12
 MOST_OFFERED = 8
 
 
@@ -30,50 +38,86 @@ class Reports:
         routes.verbs["rca"] = Verb(self._rca, "[incident]", "Write an incident's report, into its thread")
         routes.buttons["rca"] = privately(self._rca)
         routes.buttons["share-handover"] = privately(self._share)
+        routes.buttons["more-handover"] = privately(self._more)
 
     async def _handover(self, conversation: Conversation, text: str) -> None:
         words, now = tidy(text).split(), self._ledger.now()
-        cluster = next((word for word in words if word in self._routes.services.clusters), "")
-        period = " ".join(word for word in words if word not in (cluster, "since", "last"))
+        spellings = {name.lower(): name for name in self._routes.services.clusters}
+        cluster = next((spellings[word.lower()] for word in words if word.lower() in spellings), "")
+        period = " ".join(word for word in words if word.lower() not in (cluster.lower(), "since", "last"))
         since = time_meant(period, now) if period else shift_start(self._routes.services.settings.incidents, now)
-        for handover in await handovers(self._ledger, since, cluster):
-            await conversation.reply(await handover_layout(self._routes, handover, private=not conversation.aloud))
+        for name in await watched_clusters(self._ledger, cluster):
+            if name in self._routes.services.clusters:  # the ledger also remembers retired ones
+                async with conversation.working(lambda: "Checking the shift's warnings and changes again…"):
+                    page = await self._page(conversation, name, since, public=conversation.aloud)
+                await conversation.reply(page)
 
     async def _share(self, conversation: Conversation, value: str) -> None:
-        if await self._workspace.has_outsiders(conversation.channel):
-            raise BadInput("People of another organisation are in this channel, so I share no cluster details here.")
-        cluster, _, since = value.partition(" ")
-        [handover] = await handovers(self._ledger, time_meant(since, self._ledger.now()), cluster)
-        await conversation.share(slack.message(await handover_layout(self._routes, handover)))
+        name, _, since = value.partition(" ")
+        await conversation.share(await self._page(conversation, name, datetime.fromisoformat(since), public=True))
+
+    async def _more(self, conversation: Conversation, value: str) -> None:
+        """Whoever can read the first page may read the rest, in the words that the channel gets."""
+        name, since, start = value.split()
+        try:
+            page = await self._page(conversation, name, datetime.fromisoformat(since), False, int(start))
+        except Hidden:
+            viewer = await admit(self._routes.services.clusters[name], CHANNEL, Shows.NODES)
+            page = await self._render(name, datetime.fromisoformat(since), viewer, False, int(start))
+        await conversation.whisper(page)
+
+    async def _page(
+        self, conversation: Conversation, name: str, since: datetime, public: bool, start: int = 0
+    ) -> slack.Message:
+        viewer = await self._viewer(conversation, name, public)
+        return await self._render(name, since, viewer, not (public or conversation.direct or start), start)
+
+    async def _render(self, name: str, since: datetime, viewer: Viewer, shareable: bool, start: int) -> slack.Message:
+        [handover] = await handovers(self._ledger, since, name, self._routes.services.clusters, viewer)
+        return handover_page(handover, start)(await handover_layout(self._routes, handover, shareable))
+
+    async def _viewer(self, conversation: Conversation, name: str, public: bool) -> Viewer:
+        """Where a cluster hides anything, only operators may ask, and a channel gets only what anybody may see."""
+        if not (cluster := self._routes.services.clusters.get(name)):
+            raise BadInput(f"{name} is no longer in the settings; ask in a terminal.")
+        viewer = await admit(cluster, await self._routes.identify(conversation), Shows.ANYTHING)
+        return await channel_viewer(cluster) if public else viewer
 
     async def _rca(self, conversation: Conversation, text: str) -> None:
         try:
-            number = await incident_meant(self._routes, conversation, text)
+            incident = await load(self._ledger, await incident_meant(self._routes, conversation, text))
         except BadInput:
             if tidy(text):
                 raise
             await self._offer_latest(conversation)
             return
-        facts = await rca(self._ledger, number)
-        incident = facts.standing.incident
-        channel, thread = conversation.channel, conversation.thread
-        if incident.place:
-            channel, thread = incident.place.channel, incident.place.message
-        if await self._workspace.has_outsiders(channel):
+        viewer = await self._viewer(conversation, incident.cluster, public=True)
+        thread = incident.place.replies if incident.place else Place(conversation.channel, conversation.thread)
+        if await self._workspace.has_outsiders(thread.channel):
             raise BadInput("People of another organisation are in that channel; run drainbot rca in a terminal.")
-        report = await compute(lambda: markdown(document("incidents/rca", rca=facts)))
+        [latest] = await self._ledger.entries(Query(topic=incident.topic), last=1)
+        if not await self._ledger.first_time(f"rca/{latest.seq}", DOUBLE_TAP_SECONDS):
+            raise BadInput("This RCA was asked for a moment ago; if it is not in the thread, ask again in a minute.")
+        await self._upload(await rca(self._ledger, incident.number, viewer), thread)
+        if Place(conversation.channel, conversation.thread) != thread:
+            url = incident.url or await permalink(self._workspace, incident.place)
+            await conversation.whisper(document("incidents/uploaded", number=incident.number, url=url))
+
+    async def _upload(self, facts: Rca, thread: Place) -> None:
+        number = facts.standing.incident.number
+        layout = await name_all(self._workspace, await compute(lambda: document("incidents/rca", rca=facts)))
+        hint = (
+            "" if facts.prevention else ' To add a preventive step, mention me with "note prevent: …", and ask again.'
+        )
         upload = partial(
             self._workspace.client.files_upload_v2,
-            channel=channel,
-            thread_ts=thread,
+            channel=thread.channel,
+            thread_ts=thread.thread,
             filename=f"incident-{number}-rca.md",
-            content=report,
-            initial_comment=f"The RCA of incident {number}.",
+            content=await compute(markdown, layout),
+            initial_comment=f"The RCA of incident {number}.{hint}",
         )
         await self._workspace.attempt("files.upload", upload)
-        if (conversation.channel, conversation.thread) != (channel, thread):
-            url = await permalink(self._workspace, incident)
-            await conversation.whisper(document("incidents/uploaded", number=number, url=url))
 
     async def _offer_latest(self, conversation: Conversation) -> None:
         latest = (await self._ledger.record(*COUNTER)).value or 0
@@ -83,8 +127,16 @@ class Reports:
         await conversation.reply(document("incidents/choose", incidents=list(incidents.values())[::-1]))
 
 
-async def handover_layout(routes: Routes, handover: Handover, private: bool = False) -> Element:
-    linked = [one.incident for one in handover.unfinished[:MOST_LINKS]]
-    urls = await asyncio.gather(*(permalink(routes.workspace, incident) for incident in linked))
-    links = {incident.number: url for incident, url in zip(linked, urls, strict=True)}
-    return document("incidents/handover", handover=handover, links=links, most=5, private=private)
+async def handover_layout(routes: Routes, handover: Handover, shareable: bool = False) -> Element:
+    layout = document("incidents/handover", handover=handover, most=MOST_IN_A_LIST, private=shareable)
+    return await name_all(routes.workspace, layout)
+
+
+def handover_page(handover: Handover, start: int = 0) -> Render:
+    """A handover that does not fit one message ends in a button for the rest."""
+    return partial(
+        slack.message,
+        start=start,
+        more=lambda following: f"{handover.cluster} {moment(handover.since)} {following}",
+        action="more-handover",
+    )

@@ -1,41 +1,50 @@
-"""Acknowledge, Snooze and Resolve, `note` and `mute`, and what a command means in an incident's thread."""
+"""Acknowledge, Snooze, Resolve and `mute`, and what a command means in an incident's thread."""
 
 import asyncio
 import re
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from bot.incidents import responses
-from bot.incidents.records import Incident, number_meant
+from bot.incidents import responses, silences
+from bot.incidents.records import Incident, load, muted_until, number_meant
 from bot.incidents.status import status_of
 from bot.incidents.threads import incident_at
 from bot.ledger.connection import LedgerUnavailable
 from bot.people.groups import NotAllowed, Person, is_among
 from diagnostics.errors import BadInput
 from diagnostics.hostlist import fold
+from diagnostics.masking import mask
+from diagnostics.words import clip
 from handlers.slack.conversation import Conversation
+from handlers.slack.incidents.names import named, with_names
 from handlers.slack.routes import Handler, Routes, Topic, Verb
-from handlers.slack.workspace import SlackFailed
 from handlers.typed import tidy
+from templates.document import document
 
+CONFIRMED = "anyway"
 SNOOZE = timedelta(hours=1)
 TOPIC_SECONDS = 1  # a form must still open within 3 s
-_NUMBER = re.compile(r"(?:incident)?[ #]*[0-9]+", re.IGNORECASE)
+_NUMBER = re.compile(r"(?:incident)?[ #]*[0-9]+\b", re.IGNORECASE)
+_OFF = ("off", "0", "end", "stop", "cancel")
 
 
 class Responses:
     def __init__(self, routes: Routes) -> None:
         self._routes, self._ledger = routes, routes.services.ledger
         routes.topic = self._topic
-        for name, handle in (("acknowledge", self._acknowledge), ("snooze", self._snooze), ("resolve", self._resolve)):
+        for name, handle, usage, about in (
+            ("acknowledge", self._acknowledge, "[incident]", "Say that you are on it, which stops the reminder"),
+            ("snooze", self._snooze, "[incident] [4h]", "Mention nobody for one incident; unsnooze ends that"),
+            ("unsnooze", self._unsnooze, "[incident]", "End a snooze"),
+            ("resolve", self._resolve, "[incident] [why]", "Close an incident by hand"),
+            ("mute", self._mute, "<duration> [why]", "Mention nobody for a whole cluster; unmute ends that"),
+            ("unmute", self._unmute, "", "End a mute or, in an incident's thread, a snooze"),
+        ):
+            routes.verbs[name] = Verb(handle, usage, about)
+        routes.verbs["ack"] = Verb(self._acknowledge, "", "")
+        for name in ("acknowledge", "snooze", "unsnooze", "resolve"):
             routes.buttons[name] = privately(partial(self._click, name))
-            routes.verbs[name] = Verb(handle, "", "")
-        routes.verbs["ack"] = routes.verbs["acknowledge"]
-        routes.verbs["note"] = Verb(self._note, "<text>", "In an incident's thread: keep this for the handover and RCA")
-        routes.verbs["mute"] = Verb(self._mute, "<duration> [why]", "Mention nobody for so long; unmute ends it")
-        routes.verbs["unmute"] = Verb(self._unmute, "", "")
 
     async def _topic(self, conversation: Conversation) -> Topic | None:
         with suppress(LedgerUnavailable, TimeoutError):  # questions are answered without the ledger too
@@ -46,57 +55,104 @@ class Responses:
         return None
 
     async def _click(self, verb: str, conversation: Conversation, value: str) -> None:
-        await self._respond(conversation, verb, number_meant(value))
+        """The value of Resolve is the number and, once the person has confirmed, CONFIRMED and their reason."""
+        digits, _, rest = value.partition(" ")
+        number, person = number_meant(digits), await responder(self._routes, conversation, verb)
+        if verb == "resolve":
+            await self._close(conversation, number, rest.removeprefix(CONFIRMED).strip(), rest.startswith(CONFIRMED))
+        elif verb == "snooze":
+            await self._confirm(conversation, number, await silences.snooze(self._ledger, person, number, SNOOZE))
+        else:
+            step = silences.unsnooze if verb == "unsnooze" else responses.acknowledge
+            await self._confirm(conversation, number, await step(self._ledger, person, number))
 
     async def _acknowledge(self, conversation: Conversation, text: str) -> None:
-        remark = await self._here(conversation) and not _NUMBER.fullmatch(tidy(text))  # "ack on my way"
-        await self._tell(conversation, "acknowledge", "" if remark else text)
+        number, _ = await self._meant(conversation, text)  # "ack on my way"
+        person = await responder(self._routes, conversation, "acknowledge")
+        await self._confirm(conversation, number, await responses.acknowledge(self._ledger, person, number))
 
     async def _snooze(self, conversation: Conversation, text: str) -> None:
         """In a thread, a bare number is a duration that lacks its unit, and never another incident."""
-        words, named = tidy(text), ""
-        if not await self._here(conversation):
-            named, _, words = words.partition(" ")
-        await self._tell(conversation, "snooze", named, responses.span_meant(words)[0] if words else SNOOZE)
+        here = await self._here(conversation)
+        number, words = (here.number, tidy(text)) if here else await self._meant(conversation, text)
+        if words.lower() in _OFF:
+            await self._unsnooze(conversation, str(number))
+            return
+        span, why = silences.span_meant(words) if words else (SNOOZE, "")
+        person = await responder(self._routes, conversation, "snooze")
+        await self._confirm(conversation, number, await silences.snooze(self._ledger, person, number, span, why))
+
+    async def _unsnooze(self, conversation: Conversation, text: str) -> None:
+        number, _ = await self._meant(conversation, text)
+        person = await responder(self._routes, conversation, "unsnooze")
+        incident = await load(self._ledger, number)
+        if not silences.is_snoozed(incident, self._ledger.now()) and await muted_until(self._ledger, incident.cluster):
+            raise BadInput(
+                f"Incident {number} is not snoozed, but all of {incident.cluster} is muted; unmute ends that."
+            )
+        await self._confirm(conversation, number, await silences.unsnooze(self._ledger, person, number))
 
     async def _resolve(self, conversation: Conversation, text: str) -> None:
-        await self._tell(conversation, "resolve", text)
+        await self._close(conversation, *await self._meant(conversation, text), confirmed=False)
 
-    async def _tell(self, conversation: Conversation, verb: str, named: str, span: timedelta = SNOOZE) -> None:
-        """Responds, and says so unless this is the thread that gets the news anyway."""
-        number = await incident_meant(self._routes, conversation, named)
-        done = await self._respond(conversation, verb, number, span)
-        if not (here := await self._here(conversation)) or here.number != number:
-            await conversation.say(f"Incident {number}: {done}")
-
-    async def _respond(self, conversation: Conversation, verb: str, number: int, span: timedelta = SNOOZE) -> str:
-        person = await responder(self._routes, conversation, verb)
-        if verb == "snooze":
-            return await responses.snooze(self._ledger, person, number, span)
-        return await (responses.resolve if verb == "resolve" else responses.acknowledge)(self._ledger, person, number)
-
-    async def _note(self, conversation: Conversation, text: str) -> None:
-        if not (incident := await self._here(conversation)):
-            raise BadInput("A note belongs to an incident; mention me with it in that incident's thread.")
-        await responses.note(self._ledger, await _named(conversation), incident.number, text)
-        await conversation.say("Noted, for the handover and the RCA.")
+    async def _close(self, conversation: Conversation, number: int, why: str, confirmed: bool) -> None:
+        person = await responder(self._routes, conversation, "resolve")
+        why = clip(mask(await with_names(conversation.workspace, why)), 300)
+        try:
+            done = await responses.resolve(self._ledger, person, number, why, confirmed)
+        except responses.StillBroken as broken:
+            value = f"{number} {CONFIRMED} {why}"
+            await conversation.reply(document("incidents/still-broken", number=number, broken=broken, value=value))
+        else:
+            await self._confirm(conversation, number, done)
 
     async def _mute(self, conversation: Conversation, text: str) -> None:
+        """In an incident's thread it means that incident, unless it names a cluster."""
         cluster, words, _ = await self._routes.target(conversation, tidy(text))
-        if words.lower() in ("off", "0"):
-            await self._unmute(conversation, cluster.name)
-            return
-        span, why = responses.span_meant(words)
-        person = await responder(self._routes, conversation, "mute")
-        if (incident := await self._here(conversation)) and words == tidy(text):
-            await responses.snooze(self._ledger, person, incident.number, span)
+        if words.lower() in _OFF:
+            await self._unmute(conversation, "" if words == tidy(text) else cluster.name)
+        elif words and words == tidy(text) and await self._here(conversation):
+            await self._snooze(conversation, words)
         else:
-            await conversation.say(await responses.mute(self._ledger, person, cluster.name, span, why))
+            span, why = silences.span_meant(words)
+            person = await responder(self._routes, conversation, "mute")
+            await conversation.say(await silences.mute(self._ledger, person, cluster.name, span, why))
 
     async def _unmute(self, conversation: Conversation, text: str) -> None:
+        """It ends whatever `mute` would have begun here, and says what is still silent."""
+        if _NUMBER.fullmatch(tidy(text)):
+            await self._unsnooze(conversation, text)
+            return
         cluster, _, _ = await self._routes.target(conversation, tidy(text))
+        here, is_muted = await self._here(conversation), await muted_until(self._ledger, cluster.name)
+        if here and not tidy(text) and silences.is_snoozed(here, self._ledger.now()):
+            await self._unsnooze(conversation, "")
+            if is_muted:
+                await conversation.say(f"All of {cluster.name} is still muted; another unmute ends that.")
+            return
         person = await responder(self._routes, conversation, "unmute")
-        await conversation.say(await responses.unmute(self._ledger, person, cluster.name))
+        done = (
+            await silences.unmute(self._ledger, person, cluster.name) if is_muted else f"{cluster.name} is not muted."
+        )
+        await conversation.reply(
+            document("incidents/unmuted", done=done, snoozed=await silences.snoozed(self._ledger, cluster.name))
+        )
+
+    async def _meant(self, conversation: Conversation, text: str) -> tuple[int, str]:
+        """The incident, and the words that follow. In a thread, "2 nodes are left" is not about incident 2."""
+        words, here = tidy(text), await self._here(conversation)
+        match = _NUMBER.match(words)
+        if here and not (match and (match.end() == len(words) or not words[0].isdigit())):
+            return here.number, words
+        if not match:
+            raise BadInput("Give the incident's number first, from its message or a handover, or ask in its thread.")
+        return number_meant(match[0]), words[match.end() :].strip(" ,:")
+
+    async def _confirm(self, conversation: Conversation, number: int, done: str) -> None:
+        """Where it was asked, unless that is the incident's thread, which gets the news anyway."""
+        place = (await load(self._ledger, number)).place
+        if not place or (place.channel, place.message) != (conversation.channel, conversation.thread):
+            await conversation.say(f"Incident {number}: {done}")
 
     async def _here(self, conversation: Conversation) -> Incident | None:
         return await incident_at(self._ledger, conversation.channel, conversation.thread)
@@ -126,16 +182,6 @@ async def responder(routes: Routes, conversation: Conversation, verb: str) -> Pe
     settings, person = routes.services.settings, conversation.person
     allowed = (*settings.approvals.requesters, *settings.approvals.approvers, *settings.incidents.on_call)
     async with routes.approvals.refusals(person, verb):
-        if settings.approvals.requesters and not await is_among(person, allowed, routes.workspace.members):
+        if settings.approvals.requesters and not await is_among(person, allowed, routes.workspace.recent_members):
             raise NotAllowed(f"Only those who are on call or may request changes can {verb}; ask one of them.")
-    return await _named(conversation)
-
-
-async def _named(conversation: Conversation) -> Person:
-    """A mention carries only an id, which says nothing in a report."""
-    person = conversation.person
-    with suppress(SlackFailed):
-        if not person.name:
-            about = await conversation.workspace.call("users.info", wait=False, user=person.id)
-            return replace(person, name=about["user"]["name"])
-    return person
+    return await named(conversation)

@@ -14,7 +14,7 @@ from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread
 from diagnostics.hostlist import brief, expand
 from diagnostics.slurm.site import SlurmSite
-from diagnostics.system import NodeOut, Survey
+from diagnostics.system import NodeOut, Survey, System
 from tests.diagnostics.parallelcluster.head_node import Canned
 
 START = datetime(2026, 3, 1, 3, tzinfo=UTC)
@@ -22,13 +22,14 @@ KIM, LEE = Person("U0KIM", "kim"), Person("U0LEE", "lee")
 MUNGE, SLURMD, SILENT = "munge.not-running", "node.slurmd-down", "node.not-responding"
 
 
-class Scripted:
+class Scripted(System):
     """`out` is what the scheduler shows, and `faults` is what a probe would find."""
 
     def __init__(self, now):
         self.now = now
         self.out, self.faults, self.events, self.probed = {}, {}, [], []
         self.warnings, self.stuck, self.general = [], [], []
+        self.holes, self.lost, self.settings = [], [], {}
         self.unlisted, self.quiet_seconds = set(), 300
         self.node_access, self.error, self.probe_error = True, None, None
 
@@ -87,6 +88,26 @@ class Scripted:
 
     async def past_reasons(self, since):
         return [event for event in self.events if (event.end or event.start) >= since]
+
+    async def black_holes(self):
+        holes = [finding("node.black-hole", [name], actions=("drain",)) for name in self.holes if name not in self.out]
+        return Report(findings=tuple(holes))
+
+    async def lost_jobs(self, since):
+        return [job for job in self.lost if job.ended >= since]
+
+    async def configuration(self):
+        return self.settings
+
+    async def node_health(self, scope="", progress=None):
+        found = [one for one in self.warnings if set(one.subjects) & set(expand(scope))]
+        return Report(findings=tuple(found), passed=tuple(set(expand(scope)) - {n for f in found for n in f.subjects}))
+
+    async def drain_report(self, scope):
+        return Report()
+
+    async def check(self):
+        return []
 
     async def early_warnings(self, sweep):
         return Report(findings=tuple(self.warnings))

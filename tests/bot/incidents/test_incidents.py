@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.incidents import responses
+from bot.incidents import responses, silences
 from bot.incidents.records import SEVERAL, IncidentEvent, Origin
 from bot.incidents.status import status_of
 from bot.incidents.watch.probes import MOST_PROBED
@@ -114,7 +114,7 @@ async def test_without_node_access_only_a_whole_quiet_period_is_proof(rig):
 
 
 @pytest.mark.parametrize("quiet_seconds", [300, 0])
-async def test_ten_flaps_make_one_incident_and_one_call(rig, quiet_seconds):
+async def test_ten_flaps_make_one_incident_and_two_calls(rig, quiet_seconds):
     rig.system.quiet_seconds = quiet_seconds
     for _ in range(10):
         rig.system.fail("n1", SLURMD)
@@ -122,7 +122,7 @@ async def test_ten_flaps_make_one_incident_and_one_call(rig, quiet_seconds):
         rig.system.mend("n1")
         await rig.poll(2, seconds=10)
     [incident] = await rig.incidents()
-    assert (incident.reopenings, incident.resolved, await rig.calls()) == (2, None, 1)
+    assert (incident.reopenings, incident.resolved, await rig.calls()) == (2, None, 2)
     await rig.poll(1, minutes=5)
     assert (await rig.incidents())[0].resolved
 
@@ -196,13 +196,13 @@ async def test_an_incident_that_grows_much_calls_again(rig):
 
 
 async def test_a_mute_and_a_snooze_hold_a_call_back_until_they_end(rig):
-    await responses.mute(rig.ledger, KIM, "hpc1", HOUR, "")
+    await silences.mute(rig.ledger, KIM, "hpc1", HOUR, "")
     rig.system.fail("n1")
     await rig.poll(2, minutes=25)
     assert (len(await rig.incidents()), await rig.calls()) == (1, 0)
     await rig.poll(1, minutes=11)
     assert await rig.calls() == 1
-    await responses.snooze(rig.ledger, KIM, 1, HOUR)
+    await silences.snooze(rig.ledger, KIM, 1, HOUR)
     await rig.poll(1, minutes=59)
     assert await rig.calls() == 1
     await rig.poll(1, minutes=2)
@@ -212,9 +212,9 @@ async def test_a_mute_and_a_snooze_hold_a_call_back_until_they_end(rig):
 async def test_resolved_by_hand_stays_resolved_until_a_node_goes_out_again(rig):
     rig.system.fail("n1")
     await rig.poll()
-    await responses.resolve(rig.ledger, KIM, 1)
+    await responses.resolve(rig.ledger, KIM, 1, confirmed=True)
     await rig.poll(2, minutes=20)
-    with pytest.raises(BadInput, match=r"already resolved\. kim resolved this by hand"):
+    with pytest.raises(BadInput, match=r"already resolved\. kim closed this before it was mended"):
         await responses.acknowledge(rig.ledger, KIM, 1)
     rig.system.hide("n1")
     await rig.poll(1)
@@ -233,10 +233,10 @@ async def test_resolved_by_hand_stays_resolved_until_a_node_goes_out_again(rig):
     ],
 )
 def test_durations(text, minutes, rest):
-    assert responses.span_meant(text) == (timedelta(minutes=minutes), rest)
+    assert silences.span_meant(text) == (timedelta(minutes=minutes), rest)
 
 
 @pytest.mark.parametrize("text", ["", "soon", "30", "0m", "-1h", "8d", "999999d", "2 months"])
 def test_durations_that_are_refused(text):
     with pytest.raises(BadInput):
-        responses.span_meant(text)
+        silences.span_meant(text)

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from typer.testing import CliRunner
 
 from bot.approvals.executor import Executor
-from bot.incidents import responses
 from bot.incidents.history import history
+from bot.incidents.notes import add_note
 from bot.incidents.records import IncidentEvent
 from bot.incidents.reports.handover import call_if_due, handovers
 from bot.incidents.reports.rca import rca
@@ -24,7 +24,6 @@ from bot.settings.incidents import IncidentSettings
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Outlook
 from handlers.cli.main import app
-from templates import slack
 from templates.document import document
 from templates.markdown import markdown
 from tests.bot.approvals.rig import Rig as Gate
@@ -85,13 +84,13 @@ async def test_the_handover_counts_only_the_hours_inside_its_period(rig):
     await fail_and_mend(rig, "n[1-2]", hours=3)  # out for the first three hours
     rig.system.drain("n3")
     await rig.poll(2, hours=1)
-    await responses.note(rig.ledger, LEE, 2, "part ordered")
+    await add_note(rig.ledger, LEE, 2, "part ordered")
     [found] = await handovers(rig.ledger, START + timedelta(hours=1, seconds=30))
     assert (found.losses.node_hours, found.losses.gpu_hours, found.losses.deliberate_node_hours) == (6, 24, 2)
     assert (found.new, [one.number for one in found.fixed], found.out_now) == ((1, 2), [1], 1)
     assert [one.incident.note for one in found.unfinished] == ['lee noted "part ordered"']
     assert found.chart == (2,) * 12 + (1,) * 12
-    text = markdown(document("incidents/handover", handover=found, links={}, most=5))
+    text = markdown(document("incidents/handover", handover=found, most=5))
     assert "6.0 node-hours (2.0 on purpose) and 24.0 GPU-hours" in text
     assert 'n3 drained: "PSU swap" by kim' in text
 
@@ -111,7 +110,7 @@ async def test_an_approved_action_is_credited_and_the_paperwork_names_who_approv
     assert await rig.texts(IncidentEvent.RESUMED) == []
     assert await rig.texts(IncidentEvent.BACK) == ['n1 came back into service, after kim\'s wake ("new PSU").']
     [found] = await handovers(rig.ledger, START)
-    text = markdown(document("incidents/handover", handover=found, links={}, most=5))
+    text = markdown(document("incidents/handover", handover=found, most=5))
     assert "alice asks to wake n2" in text
     assert "OVERRIDE: kim approved their own request" in text
     [step] = (await rca(rig.ledger, 1)).recoveries
@@ -137,17 +136,6 @@ async def test_a_finding_about_the_whole_cluster_is_in_the_diagnosis_and_the_rca
     await rig.poll()
     assert await rig.texts(IncidentEvent.DIAGNOSED) == ["Diagnosis: All is protected."]
     assert [found.summary for found in (await rca(rig.ledger, 1)).causes] == ["All is protected."]
-
-
-async def test_a_crowded_handover_fits_one_slack_message_whole(rig):
-    for number in range(7):
-        for reason in range(5):
-            rig.system.show(f"n{number}-{reason}", "drained", f"{reason} " + "long " * 200, "root", "gpu.xid")
-        await rig.poll(2, minutes=10)
-    [found] = await handovers(rig.ledger, START)
-    text = json.dumps(slack.message(document("incidents/handover", handover=found, links={}, most=5)))
-    assert "and 2 more" in text
-    assert "did not fit" not in text
 
 
 async def test_a_handover_refuses_a_period_or_a_cluster_that_it_cannot_cover(rig):
@@ -179,8 +167,8 @@ async def test_the_rca_states_its_own_incident_and_keeps_peoples_text_inert(rig)
     await fail_and_mend(rig)
     await rig.poll(1, days=2)
     await fail_and_mend(rig, "n[1-2]")
-    await responses.note(rig.ledger, KIM, 2, "see | [this](http://x) <img>\n# loud")
-    await responses.note(rig.ledger, LEE, 2, "Prevent: alert on munged")
+    await add_note(rig.ledger, KIM, 2, "see | [this](http://x) <img>\n# loud")
+    await add_note(rig.ledger, LEE, 2, "Prevent: alert on munged")
     rig.system.drain("n1", "later, and unrelated")
     await rig.poll()
     facts = await rca(rig.ledger, 2)
@@ -189,7 +177,7 @@ async def test_the_rca_states_its_own_incident_and_keeps_peoples_text_inert(rig)
     text = markdown(document("incidents/rca", rca=facts))
     headings = [line.removeprefix("## ") for line in text.splitlines() if line.startswith("#")]
     assert headings[1:] == ["Impact", "Root cause", "Timeline", "Recovery", "Notes", "Prevention"]
-    for wanted in ("All times are in UTC", "inactive (dead)", "Not the first time: incident 1", r"\[this\]"):
+    for wanted in ("All times are in UTC", "inactive (dead)", "Not the first fault of n1: incident 1", r"\[this\]"):
         assert wanted in text
     assert "unrelated" not in text
 
@@ -215,7 +203,7 @@ async def test_the_terminal_commands(rig, shared_redis, request):
         return await asyncio.to_thread(CliRunner().invoke, app, line, env={"REDIS_URL": shared_redis.url})
 
     assert json.loads((await run("handover --json")).stdout)["handovers"][0]["losses"]["node_hours"] == 1
-    assert "n1: munged is not running · incident 1" in (await run("handover --since 3h")).stdout
+    assert "n1: munged is not running\nIncident 1" in (await run("handover --since 3h")).stdout
     assert (await run("rca '#1'")).stdout.startswith("# Incident 1 on hpc1")
     assert json.loads((await run("rca 1 --json")).stdout)["rca"]["causes"][0]["cause"] == MUNGE
     assert "There is no incident 9" in str((await run("rca 9")).exception)

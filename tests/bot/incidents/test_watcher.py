@@ -64,7 +64,7 @@ async def test_a_futile_resume_of_a_persons_drain_is_recorded_and_becomes_an_ala
     [text] = await rig.texts(IncidentEvent.RESUMED)
     assert 'now idle*. That erased: drained, "PSU swap"' in text
     drain, fault = await rig.incidents()
-    assert (drain.resolution, fault.cause, await rig.calls()) == ("n1: now in another incident.", MUNGE, 1)
+    assert (drain.moved, bool(drain.resolved), fault.cause, await rig.calls()) == ({"n1": 2}, True, MUNGE, 1)
 
 
 async def test_an_overwritten_reason_is_kept_and_wakes_nobody(rig):
@@ -130,7 +130,7 @@ async def test_a_cluster_that_cannot_be_seen_is_said_once_and_its_nodes_are_left
         rig.system.error = error
         await rig.poll(3)
     _, blind = await rig.incidents()
-    assert (blind.resolution, blind.reopenings, await rig.calls()) == ("I can see hpc1 again.", 1, 2)
+    assert (blind.resolution, blind.reopenings, await rig.calls()) == ("I can see hpc1 again.", 1, 3)
 
 
 async def test_a_watcher_that_dies_between_seeing_and_judging_loses_nothing(rig):

@@ -42,8 +42,13 @@ async def test_a_ledger_of_the_first_release_is_read(ledger, tmp_path):
     for wanted in ("Did you start munged?", "approved by kim", '"Not responding" by slurm', "after each push"):
         assert wanted in report
     [found] = await handovers(ledger, first.at)
-    handover = markdown(document("incidents/handover", handover=found, links={}, most=5))
-    for wanted in ("1 node out, 3 new incidents, 2 resolved", "Muted", "waiting for an RMA", "Early warnings"):
+    handover = markdown(document("incidents/handover", handover=found, most=5))
+    for wanted in (
+        "1 node out when last seen, 3 new incidents, 2 resolved",
+        "Muted",
+        "waiting for an RMA",
+        "Early warnings",
+    ):
         assert wanted in handover
     [waiting] = await requests.open_requests(ledger)
     assert "alice asks to wake n1" in markdown(request_layout("card", waiting, approvers=[]))

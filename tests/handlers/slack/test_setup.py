@@ -50,5 +50,5 @@ async def test_check_names_what_is_wrong_in_slack(tmp_path, monkeypatch, install
         for name, value in (slack.env | variables).items():
             monkeypatch.setenv(name, value)
         sections = await check_site(Settings(**FULL | changes, state_dir=tmp_path), {})
-    failed = [check.text for check in sections["Slack"] + sections["Redis"] if not check.passed]
+    failed = [check.text for check in sections["Slack"] + sections["Redis"] if check.required and not check.passed]
     assert complaint in failed[0] if complaint else failed == []

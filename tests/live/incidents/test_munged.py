@@ -36,7 +36,7 @@ async def test_three_nodes_lose_munged_and_the_replica_that_saw_it_dies(scene, s
     await slack.kim.mention("note A config push stopped munged; I started it again.", thread=incident)
     await slack.kim.mention("note prevent: restart munged after each push", thread=incident)
     if goes_down:
-        await scene.shows(incident, "Fault gone · node[01-03]")
+        await scene.shows(incident, "No fault found now · node[01-03]")
         await slack.alice.click(incident, "Resume…")
         form = await slack.alice.modal("Not responding", within=120)
         assert await slack.alice.submit(form, **dict.fromkeys(form.fields, "started munged")) == {}

@@ -27,7 +27,7 @@ async def test_one_message_is_edited_from_the_alarm_to_the_rca(rig, slack):
     rig.system.mend("n3")
     await rig.poll()
     await slack.until(lambda: 'n[1-2] down*: "Not <!channel>' in incident.text and "n3 back in" in incident.text)
-    assert not incident.pings
+    assert incident.pings == {"S0ONCALL"}
 
     await slack.kim.mention("why-node", thread=incident)
     await slack.message("munged is not running on n[1-2]", thread=incident, button="Check again")
@@ -61,7 +61,7 @@ async def test_only_responders_silence_an_incident_and_a_large_one_gets_a_channe
     await slack.lee.command("/why-node", channel=channel)
     await slack.message("munged is not running on n[1-3]", only_for=slack.lee)
     await slack.lee.click(copy, "Resolve")
-    await slack.until(lambda: "lee resolved this by hand" in incident.text and "Resolved" in copy.text)
+    await slack.until(lambda: "lee closed this" in incident.text and "Closed, not mended" in copy.text)
 
 
 async def test_a_number_after_snooze_in_a_thread_silences_no_other_incident(rig, slack):
@@ -100,9 +100,10 @@ async def test_an_announcement_waits_for_a_channel_that_cannot_be_used(rig, slac
         rig.system.fail("n1")
         await rig.poll()
         await eventually(lambda: any("C0OPS" in line.get("why", "") and logged in line["why"] for line in log))
-    assert slack.messages("munged") == []
+    assert slack.messages("munged", channel=slack.ops) == []
     setattr(slack.ops, attribute, good)
-    await slack.message("inactive (dead)", thread=await slack.message("munged", top_level=True))
+    await slack.message("inactive (dead)", thread=await slack.message("munged", channel=slack.ops, top_level=True))
+    assert [len(slack.messages("I cannot post in #ops", direct_to=one)) for one in (slack.kim, slack.lee)] == [1, 1]
 
 
 async def test_announcements_outlast_an_outage_and_a_429(rig, slack):

@@ -1,0 +1,1 @@
+"""Alertmanager, both ways: incidents go out as alerts, and alerts about nodes come in."""

@@ -1,0 +1,47 @@
+"""Links a fault to the return to service that came shortly before it. Pure."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
+
+from bot.incidents.records import IncidentEvent, Origin, nodes_by_value
+from bot.incidents.resumes import RELAPSE, Return
+from bot.incidents.watch.state import ClusterState
+from diagnostics.hostlist import brief
+from diagnostics.words import age
+
+SILENCE_AFTER_RESUME = timedelta(minutes=2)  # a good resume is followed by a moment of it
+MOST_KEPT = 20
+
+
+def note_return(state: ClusterState, nodes: Iterable[str], words: str) -> None:
+    for node in nodes:
+        state.returns[node] = (*state.returns.get(node, ()), Return(state.now, words))[-MOST_KEPT:]
+
+
+def blame_returns(state: ClusterState, nodes: Iterable[str]) -> None:
+    """These nodes have failed. If one was returned to service within a day, that return did not hold."""
+    latest = {node: state.returns[node][-1] for node in nodes if state.returns.get(node)}
+    failed = {node: (last, state.absences[node]) for node, last in latest.items() if last.held}
+    for (last, absence), names in nodes_by_value(failed).items():
+        if (after := absence.seen_at - last.at) > RELAPSE:
+            continue
+        for node in names:
+            state.returns[node] = (*state.returns[node][:-1], replace(last, held=False))
+        state.credit(absence.incident, names, "")
+        when = f"failed again {age(after)} after" if after else "stayed out after"
+        text = f"{brief(names)} {when} {last.words}, which therefore did not hold."
+        state.record(IncidentEvent.RELAPSED, text, names, absence.incident)
+
+
+def blame_futile_returns(state: ClusterState) -> None:
+    """For nodes that never left their incident: they have a new reason, or are silent for too long."""
+    failed = []
+    for node, absence in state.absences.items():
+        in_fault = absence.incident and state.incidents[absence.incident].origin is Origin.FAULT
+        if in_fault and state.returns.get(node) and not absence.back_at and not absence.deliberate:
+            returned = state.returns[node][-1].at
+            silent = state.now - max(returned, absence.out_at) >= SILENCE_AFTER_RESUME
+            if absence.seen_at >= returned and (absence.reason or silent):
+                failed.append(node)
+    blame_returns(state, failed)
