@@ -76,6 +76,7 @@ class Unread:
 
     source: str
     why: str
+    subjects: tuple[str, ...] = ()  # the hosts that it is about, where it is about only some
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

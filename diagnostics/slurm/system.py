@@ -13,6 +13,7 @@ from diagnostics.slurm.client.lost_jobs import read_lost_jobs
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, seconds
 from diagnostics.slurm.drain_report import as_last_read, drain_report, nodes_out
 from diagnostics.slurm.draining import with_occupants
+from diagnostics.slurm.node.host import Host
 from diagnostics.slurm.node.outcomes.history import JobOutcomes
 from diagnostics.slurm.setup_check import check_slurm
 from diagnostics.system import Configuration, LostJob, PastReason, Progress, Survey, System
@@ -27,6 +28,7 @@ class Slurm(System):
     def __init__(self, transport: Transport) -> None:
         self.transport: Transport = CircuitBreaker(transport)
         self.outcomes = JobOutcomes(self.transport)
+        self._swept: dict[str, Host] = {}
         self._last_census: Census | None = None
         self._slurmd_timeout: int | None = None
 
@@ -51,7 +53,12 @@ class Slurm(System):
     ) -> Report:
         from diagnostics.slurm.node.answer import why_node
 
-        return await why_node(self.transport, nodes, remembered, progress)
+        return await why_node(self.transport, nodes, remembered, progress, self.outcomes)
+
+    async def node_health(self, scope: str = "", progress: Progress | None = None) -> Report:
+        from diagnostics.slurm.node.health import node_health
+
+        return await node_health(self.transport, self.outcomes, scope, progress)
 
     async def survey(self) -> Survey:
         census = self._last_census = await read_census(self.transport)
@@ -85,9 +92,9 @@ class Slurm(System):
         return await read_configuration(self.transport)
 
     async def early_warnings(self, sweep: int) -> Report:
-        from diagnostics.slurm.node.early import early_warnings
+        from diagnostics.slurm.node.sweep import run_sweep
 
-        return await early_warnings(self.transport, sweep)
+        return await run_sweep(self.transport, sweep, self._swept)
 
     async def black_holes(self) -> Report:
         report = await self.outcomes.black_holes()

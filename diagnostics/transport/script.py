@@ -39,6 +39,9 @@ call() {{
 }}
 """
 
+# In a batch, this lowers the priority of every call. The shell that runs the batch acts on it, before it starts any.
+LOW_PRIORITY = Command("low-priority", "true")
+
 
 def fingerprint(command: Command) -> str:
     """By this a gate knows that its copy is no longer the command that the bot means."""
@@ -64,6 +67,8 @@ class Batch:
             header += [f"#call {command.id} {fingerprint(command)}", *(f"#arg {arg}" for arg in args)]
             stages.append(shlex.join(["call", str(command.seconds), str(command.max_bytes), command.script, *args]))
         settings = f"fence={self._fence} mark='{self._mark}' first={shlex.quote(self._search_path)}"
+        if LOW_PRIORITY() in self._calls:
+            settings += "; renice 10 -p $$ >/dev/null 2>&1"
         # The braces make the shell read all of it before running any, so half a script does nothing.
         return "\n".join([*header, "#end", "{", settings, RUNTIME, " |\n".join(stages), "} </dev/null", ""]).encode()
 

@@ -8,7 +8,8 @@ import pytest
 
 from diagnostics.actions import Target
 from diagnostics.slurm.actions import ACTIONS
-from diagnostics.slurm.node import probes
+from diagnostics.slurm.node.checks.munged import MUNGE_FILES
+from diagnostics.slurm.node.readings.logs import LOG
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.gate import SUDOERS_PATH
 from diagnostics.transport.script import REFUSED
@@ -60,9 +61,9 @@ async def test_a_fault_is_found_in_roots_log_and_mended(gated, site, transport):
 
 
 async def test_without_sudo_a_probe_reads_what_the_account_can(gated, transport):
-    assert (await transport.run([probes.LOG(unit="slurmd")], "node03"))[0].ok
+    assert (await transport.run([LOG(unit="slurmd")], "node03"))[0].ok
     gated.run("node03", f"rm {SUDOERS_PATH}")
-    log, files = await transport.run([probes.LOG(unit="slurmd"), probes.MUNGE_FILES()], "node03")
+    log, files = await transport.run([LOG(unit="slurmd"), MUNGE_FILES()], "node03")
     assert "permission denied" in log.why
     assert "/etc/munge munge" in files.stdout
     assert "munge.key" not in files.stdout

@@ -11,9 +11,9 @@ from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.config.differences import compare
 from diagnostics.slurm.config.names import check_names
 from diagnostics.slurm.config.slurm_conf import SlurmConf
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.gather import enter_node, is_awake, read_control
 from diagnostics.slurm.node.host import Control, Host
+from diagnostics.slurm.node.readings.config_files import CONFIG_FILES
+from diagnostics.slurm.node.visits import enter_node, read_control
 from diagnostics.transport.commands import Output, Transport
 from diagnostics.words import count, listed
 
@@ -38,9 +38,9 @@ async def inspect_configuration(transport: Transport) -> Readiness:
     if fault := next(_faults(control, control.conf, parsed, nodes), ""):
         return Readiness(refusal=fault)
 
-    up = [node for node in nodes if is_awake(node) and not node.silent]
+    up = [node for node in nodes if node.awake and not node.silent]
     sample = up[:: -(-len(up) // MOST_NODES) or 1]
-    entered = await asyncio.gather(*(enter_node(transport, n, [probes.CONFIG_FILES(known=checksum)]) for n in sample))
+    entered = await asyncio.gather(*(enter_node(transport, n, [CONFIG_FILES(known=checksum)]) for n in sample))
     hosts = [host for host, _ in entered]
     # Without a copy of its own, a host of a configless cluster is sent the controller's.
     hosts = [host for host in [login, *hosts] if not control.configless or _has_own_copy(host)]
@@ -90,8 +90,6 @@ def _disagreement(control: Control, conf: SlurmConf, hosts: Sequence[Host]) -> s
 
 def _unread(hosts: Sequence[Host]) -> str:
     first = hosts[0]
-    failed = (
-        output.why for call, output in first.outputs.items() if call.command is probes.CONFIG_FILES and not output.ok
-    )
+    failed = (output.why for call, output in first.outputs.items() if call.command is CONFIG_FILES and not output.ok)
     why = str(first.barrier or next(failed, "no readable copy is in any usual place")).removesuffix(".")
     return f"slurm.conf cannot be read on {hostlist.brief(host.name for host in hosts)}, so it may not be safe ({why})"

@@ -10,8 +10,8 @@ from diagnostics.findings import Check
 from diagnostics.slurm.actions.nodes import ask_node, read_back, target
 from diagnostics.slurm.actions.trials import judge, trial_of
 from diagnostics.slurm.client.daemons import UNIT, Unit, parse_unit
+from diagnostics.slurm.client.fleet import nodes_in_service
 from diagnostics.slurm.client.nodes import Node, read_nodes
-from diagnostics.slurm.node.early import nodes_in_service
 from diagnostics.transport.commands import Command, Output, Transport
 
 MOST_NODES = 500  # each is logged in to

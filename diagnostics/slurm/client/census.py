@@ -69,7 +69,7 @@ class Census:
 async def read_census(transport: Transport, scope: str = "") -> Census:
     """`scope` is a partition or a hostlist."""
     if scope:
-        nodes, [reserved] = await asyncio.gather(_read_scope(transport, scope), transport.run([RESERVATIONS()]))
+        nodes, [reserved] = await asyncio.gather(read_scope(transport, scope), transport.run([RESERVATIONS()]))
         total, read_at = len(nodes), nodes[0].read_at
     else:
         output, reserved = await transport.run([UNWELL(), RESERVATIONS()])
@@ -113,7 +113,7 @@ def _parse_unwell(output: Output) -> list[Node]:
     return nodes
 
 
-async def _read_scope(transport: Transport, scope: str) -> list[Node]:
+async def read_scope(transport: Transport, scope: str) -> list[Node]:
     if not re.fullmatch(WORD, scope):
         return await read_nodes(transport, scope)
     [partition] = await transport.run([PARTITION_NODES(partition=scope)])

@@ -65,6 +65,25 @@ def parse_events(output: Output) -> list[PastReason]:
     return sorted(events, key=lambda event: event.start)
 
 
+def outages(events: Sequence[PastReason]) -> list[list[PastReason]]:
+    """One node's events, oldest first, in runs. Accounting ends one event in the second that the next begins."""
+    runs: list[list[PastReason]] = []
+    for event in events:
+        if runs and (runs[-1][-1].end or event.start) >= event.start:
+            runs[-1].append(event)
+        else:
+            runs.append([event])
+    return runs
+
+
+def earlier_events(node: Node, events: Sequence[PastReason]) -> list[PastReason]:
+    """Those after which the node was in service again."""
+    runs, since = outages(events), node.since or node.read_at
+    while runs and node.taken_out and since and (runs[-1][-1].end or since) >= since:
+        since = min(since, runs.pop()[0].start)
+    return [event for run in runs for event in run]
+
+
 def since_in_service(
     node: Node, events: Sequence[PastReason], remembered: Sequence[PastReason]
 ) -> tuple[PastReason, ...]:
@@ -72,14 +91,11 @@ def since_in_service(
     if not node.taken_out or not node.read_at:
         return ()
     since = node.since or node.read_at
-    found = [PastReason(node=node.name, state=node.state, reason=node.reason, reason_by=node.reason_by, start=since)]
-    # Accounting ends one event in the second that the next begins. A gap is time in service.
-    for event in reversed(events):
-        if event.end and event.end < since:
-            break
-        found.append(event)
-        since = min(since, event.start)
-    found[1:] = sorted([*found[1:], *remembered], key=lambda past: past.start, reverse=True)
+    present = reversed(events[len(earlier_events(node, events)) :])
+    found = [
+        PastReason(node=node.name, state=node.state, reason=node.reason, reason_by=node.reason_by, start=since),
+        *sorted([*present, *remembered], key=lambda past: past.start, reverse=True),
+    ]
     first: dict[str, PastReason] = {}
     for past in found:
         text = " ".join(past.reason.removesuffix(" : Not responding").split())

@@ -70,9 +70,13 @@ class Node:
         return sum(int(number or 1) for number in _GPUS.findall(self.gres))
 
     @property
+    def awake(self) -> bool:
+        return self.base != "FUTURE" and not self.flags & _ASLEEP
+
+    @property
     def silent(self) -> bool:
         """A node that is powered down is not expected to answer."""
-        return "NOT_RESPONDING" in self.flags and self.base != "FUTURE" and not self.flags & _ASLEEP
+        return "NOT_RESPONDING" in self.flags and self.awake
 
     @property
     def taken_out(self) -> bool:

@@ -1,102 +1,108 @@
-"""Collects the evidence on a host: one round trip if all is well, and a closer look if not."""
+"""Collects the evidence on nodes: one round trip for each if all is well, and a closer look if not."""
 
-import re
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from diagnostics.slurm.client.nodes import Node
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.evidence import Munged
+from diagnostics import hostlist
+from diagnostics.errors import Refusal
+from diagnostics.slurm.client.fleet import Fleet, NodeKind
+from diagnostics.slurm.client.nodes import Node, read_nodes
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import NodeCheck
+from diagnostics.slurm.node.checks.munge import decode_probes
 from diagnostics.slurm.node.host import Control, Host
-from diagnostics.slurm.node.munge import DRIFT_SHARE, keys_differ, measure_skew
-from diagnostics.slurm.node.munged import munged_is_down
-from diagnostics.transport.commands import WORD, Barrier, Call, Output, Transport, Unreachable
+from diagnostics.slurm.node.peers import choose_peers
+from diagnostics.slurm.node.readings.connections import REACH, parse_reach
+from diagnostics.slurm.node.readings.credentials import ENCODE, Munged
+from diagnostics.slurm.node.visits import enter_node, visit
+from diagnostics.system import Progress
+from diagnostics.transport.commands import Call, Transport
 
-_AT_CONTROLLER = (probes.IDENTITY(), probes.CONFIG_FILES(known="0"), probes.ENCODE())
-
-
-def is_awake(node: Node) -> bool:
-    return node.base != "FUTURE" and not node.flags & {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
-
-
-async def visit(transport: Transport, host: Host, via: str | None, calls: Sequence[Call]) -> Host:
-    """The host with these outputs added. `via` is its name for the transport."""
-    try:
-        outputs = await transport.run(calls, via) if calls else []
-    except Unreachable as error:
-        return host if host.outputs else replace(host, barrier=error)
-    return replace(host, outputs={**host.outputs, **dict(zip(calls, outputs, strict=True))}, barrier=None)
+MOST_PROBED = 64  # nodes whose evidence is held at one time
 
 
-async def read_control(transport: Transport) -> tuple[Control, Host, Output]:
-    """The controller's side, the login host, and the controller's answer to it."""
-    answer, *outputs = await transport.run([RUNNING_CONFIG(), *_AT_CONTROLLER])
-    login = Host("", dict(zip(_AT_CONTROLLER, outputs, strict=True)))
-    login = replace(login, name=login.identity.host if login.identity else "login")
-    settings = parse_running_config(answer)
-    conf = login.files.conf if login.files else None
-    primary = settings.get("SlurmctldHost[0]") or settings.get("ControlMachine") or (conf.controller if conf else "")
-    name = primary.partition("(")[0]
-    control = Control(name=name or login.name, settings=settings, host=login, via=None)
-    if name.partition(".")[0] == login.name:
-        return replace(control, host=replace(login, name=name)), replace(login, name=name), answer
-    if re.fullmatch(WORD, name):
-        controller = await visit(transport, Host(name), name, _AT_CONTROLLER)
-        entered = replace(control, host=controller, via=name)
-        control = entered if controller.outputs else replace(control, barrier=controller.barrier)
-    return control, login, answer
+async def examine(
+    transport: Transport,
+    cases: Sequence[Case],
+    checks: Sequence[NodeCheck],
+    fleet: Fleet,
+    *,
+    sampled: bool = False,
+    progress: Progress | None = None,
+) -> list[Case]:
+    """The cases with what the checks read on their nodes and on those nodes' peers."""
+    peers = choose_peers(fleet, [case.node for case in cases], sampled=sampled)
+    others = {name for each in peers.values() for name in each.names} - {case.node.name for case in cases}
+    done = 0
+
+    async def counted(case: Case) -> Case:
+        nonlocal done
+        case = await examine_node(transport, case, checks)
+        done += 1
+        if progress:
+            await progress(done, len(cases))
+        return case
+
+    examined, visited = await asyncio.gather(
+        asyncio.gather(*map(counted, cases)), _visit_peers(transport, others, cases, checks)
+    )
+    hosts = {case.node.name: case.host for case in (*examined, *visited) if case.entered or case.host.barrier}
+
+    def with_peers(case: Case) -> Case:
+        its = peers[NodeKind.of(case.node)]
+        found = tuple(hosts[name] for name in its.names if name in hosts and name != case.node.name)
+        return replace(case, peers=found if its.alike else (), neighbours=found)
+
+    return list(map(with_peers, examined))
 
 
-def basic_calls(control: Control) -> list[Call]:
-    """What tells whether a host agrees with the controller."""
-    known = control.host.files.checksum if control.host.files else "0"
-    return [probes.IDENTITY(), probes.UNITS(), probes.CONFIG_FILES(known=known), *decode_calls(control.host, control)]
-
-
-def decode_calls(sender: Host, control: Control) -> list[Call]:
-    if not (control.uses_munge and sender.made and sender.made.credential):
-        return []
-    return [probes.DECODE(sender=sender.name, credential=sender.made.credential)]
-
-
-async def enter_node(transport: Transport, node: Node, calls: Sequence[Call]) -> tuple[Host, str]:
-    """By its name, or by its address where the name is only Slurm's."""
-    host = await visit(transport, Host(node.name), node.name, calls)
-    unnamed = host.barrier and host.barrier.barrier is Barrier.NAME
-    if unnamed and node.address != node.name and re.fullmatch(WORD, node.address):
-        return await visit(transport, Host(node.name), node.address, calls), node.address
-    return host, node.name
-
-
-async def examine_node(transport: Transport, node: Node, control: Control, *, log: bool) -> Host:
-    """`log`: the node's reason points to slurmd's log."""
-    calls = [*basic_calls(control), probes.PROCESSES(), probes.SLURMD(), probes.HARDWARE(), probes.ROUTE()]
-    calls += [probes.MOUNTS(), probes.DISKS(keys="SlurmdSpoolDir TmpFS"), probes.SCRIPTS()]
-    calls += [probes.GPUS(), probes.KERNEL_LOG()] if node.gpus else []
-    calls += [probes.LOG(unit="slurmd")] if log else []
-    host, via = await enter_node(transport, node, calls)
+async def examine_node(transport: Transport, case: Case, checks: Sequence[NodeCheck]) -> Case:
+    host, via = await enter_node(transport, case.node, _calls(case, checks, lambda check: check.probes(case)))
+    case = replace(case, host=host)
     if not host.outputs:
-        return host
-    closer = [] if host.slurmd_answers or (munged_is_down(host) and host.runs("slurmd")) else [probes.REHEARSAL()]
-    closer += [probes.LOG(unit="slurmd")] if host.runs("slurmd") is False and not log else []
-    return await look_closer(transport, host, via, control, closer)
+        return case
+    calls = [call for call in _calls(case, checks, lambda check: check.follow_up(case)) if call not in host.outputs]
+    return replace(case, host=await look_closer(transport, host, via, case.control, calls))
 
 
 async def look_closer(
-    transport: Transport, host: Host, via: str | None, control: Control, calls: Sequence[Call] = ()
+    transport: Transport, host: Host, via: str | None, control: Control, calls: Sequence[Call]
 ) -> Host:
-    """Runs `calls`, and whatever else a fault in MUNGE or the clock calls for."""
-    skew = measure_skew(host, control)
-    drifts = skew and abs(skew.likeliest) >= control.credential_seconds * DRIFT_SHARE
-    more = [probes.TIME_SYNC()] if drifts else []
-    if control.uses_munge and munged_is_down(host):
-        more += [probes.MUNGE_FILES(), probes.LOG(unit="munge")]
-    elif control.uses_munge and (drifts or keys_differ(host) or not host.is_heard):
-        more.append(probes.ENCODE())
-    host = await visit(transport, host, via, [*calls, *more])
-    if probes.ENCODE() not in more:
+    """Runs the calls. If the host makes a credential, the controller opens it."""
+    host = await visit(transport, host, via, calls)
+    if ENCODE() not in calls:
         return host
-    back = await visit(transport, Host(control.host.name), control.via, decode_calls(host, control))
+    back = await visit(transport, Host(control.host.name), control.via, decode_probes(host, control))
     named = back.opened and replace(back.opened.output, source=f"unmunge on {back.name} of {host.name}'s credential")
     return replace(host, returned=Munged.parse(named) if named else None)
+
+
+async def try_ports(transport: Transport, control: Control, nodes: Sequence[Node]) -> Host:
+    """The controller's host, with how its connection to each node's slurmd ended."""
+    calls = [REACH(nodes=hostlist.fold(node.name for node in nodes))] if nodes else []
+    return await visit(transport, Host(control.host.name), control.via, calls)
+
+
+def with_reach(cases: Sequence[Case], controller: Host) -> list[Case]:
+    reach = controller.read(REACH, parse_reach) or {}
+    return [replace(case, reach=reach.get(case.node.name)) for case in cases]
+
+
+async def _visit_peers(
+    transport: Transport, names: Iterable[str], cases: Sequence[Case], checks: Sequence[NodeCheck]
+) -> list[Case]:
+    async def one(node: Node) -> Case:
+        peer = Case(node=node, host=Host(node.name), control=cases[0].control, users=cases[0].users)
+        calls = _calls(peer, [check for check in checks if check.asks_peers], lambda check: check.probes(peer))
+        return replace(peer, host=(await enter_node(transport, node, calls))[0])
+
+    nodes: list[Node] = []
+    with suppress(Refusal):  # the checks that compare are then left untested
+        nodes = await read_nodes(transport, hostlist.fold(names)) if names else []
+    return await asyncio.gather(*map(one, nodes))
+
+
+def _calls(case: Case, checks: Sequence[NodeCheck], wanted: Callable[[NodeCheck], Iterable[Call]]) -> list[Call]:
+    return list(dict.fromkeys(call for check in checks if check.applies(case) for call in wanted(check)))

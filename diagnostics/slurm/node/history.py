@@ -1,49 +1,51 @@
-"""What Slurm remembers of some nodes beyond their state: earlier reasons, reservations, and jobs slow to end."""
+"""Reads what Slurm remembers of some nodes: earlier reasons, reservations, and jobs that are slow to end."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from diagnostics import hostlist
 from diagnostics.findings import Unread
 from diagnostics.slurm.client.census import read_census
-from diagnostics.slurm.client.events import NODE_EVENTS, has_no_accounting, parse_events, since_in_service
+from diagnostics.slurm.client.events import (
+    NODE_EVENTS,
+    earlier_events,
+    has_no_accounting,
+    parse_events,
+    since_in_service,
+)
 from diagnostics.slurm.client.nodes import Node
+from diagnostics.slurm.client.reservations import RESERVATIONS, Reservation, parse_reservations
 from diagnostics.slurm.config.lines import names_in
-from diagnostics.slurm.node import probes
+from diagnostics.slurm.node.case import History
 from diagnostics.system import PastReason
 from diagnostics.transport.commands import Output, Transport
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class History:
-    events: Output
-    reasons: Mapping[str, tuple[PastReason, ...]]  # of each node, since it was last in service
-    reservations: Mapping[str, str]  # the maintenance reservation that a node is in
-    slow_to_complete: frozenset[str]
-
-    @property
-    def unread(self) -> list[Unread]:
-        return [] if self.events.ok or has_no_accounting(self.events) else [self.events.unread()]
-
-
 async def read_history(
     transport: Transport, nodes: Sequence[Node], names: Sequence[str], remembered: Sequence[PastReason]
-) -> History:
-    """`names` may hold hosts that are no nodes. slurmdbd is asked all the same, which shows whether it is up."""
+) -> tuple[dict[str, History], Output]:
+    """Also gives slurmdbd's reply. `names` may hold hosts that are no nodes, so that it is asked all the same."""
     calls = [NODE_EVENTS(nodes=hostlist.fold(names))]
-    calls += [probes.RESERVATIONS()] if any("MAINTENANCE" in node.flags for node in nodes) else []
-    events, *reservations = await transport.run(calls)
+    calls += [RESERVATIONS()] if any("MAINTENANCE" in node.flags for node in nodes) else []
+    events, *reserved = await transport.run(calls)
     recorded, seen = _by_node(parse_events(events)), _by_node(remembered)
     completing = hostlist.fold(node.name for node in nodes if "COMPLETING" in node.flags and not node.out)
-    slow = (await read_census(transport, completing)).out if completing else ()
-    return History(
-        events=events,
-        reasons={node.name: since_in_service(node, recorded[node.name], seen[node.name]) for node in nodes},
-        reservations=_maintenance(reservations[0].stdout) if reservations else {},
-        slow_to_complete=frozenset(node.name for node in slow),
-    )
+    slow = {node.name for node in (await read_census(transport, completing)).out} if completing else set()
+    reservations = _maintenance(reserved[0]) if reserved else {}
+    return {
+        node.name: History(
+            reasons=since_in_service(node, recorded[node.name], seen[node.name]),
+            earlier=tuple(earlier_events(node, recorded[node.name])),
+            unread=bool(unread_events(events)),
+            slow_to_complete=node.name in slow,
+            reservation=reservations.get(node.name),
+        )
+        for node in nodes
+    }, events
+
+
+def unread_events(events: Output) -> list[Unread]:
+    return [] if events.ok or has_no_accounting(events) else [events.unread()]
 
 
 def _by_node(reasons: Sequence[PastReason]) -> dict[str, list[PastReason]]:
@@ -53,10 +55,6 @@ def _by_node(reasons: Sequence[PastReason]) -> dict[str, list[PastReason]]:
     return grouped
 
 
-def _maintenance(text: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for line in text.splitlines():
-        if (nodes := re.search(r" Nodes=(\S+)", line)) and re.search(r" Flags=\S*MAINT.* State=ACTIVE", line):
-            whose = " ".join(re.findall(r"\b(?:ReservationName|Users|Accounts)=(?!\(null)\S+", line))
-            found |= dict.fromkeys(names_in(nodes[1]), whose)
-    return found
+def _maintenance(output: Output) -> dict[str, Reservation]:
+    active = [each for each in parse_reservations(output).values() if each.start <= output.at < each.end]
+    return {name: each for each in active if "MAINT" in each.flags for name in names_in(each.hosts)}

@@ -1,58 +1,23 @@
-"""Everything that is known of a host, a controller and a node. A property is None where its probe was not read."""
+"""What is known of a host and of the controller. A property is None where its probe was not read."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from diagnostics.slurm.client.nodes import Node
-from diagnostics.slurm.config.slurm_conf import SlurmConf, parse_slurm_conf
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.evidence import (
-    Disk,
-    Identity,
-    Munged,
-    Processes,
-    Reach,
-    Route,
-    Unit,
-    pairs,
-    parse_disks,
-    parse_units,
-)
-from diagnostics.slurm.node.logs import Log
-from diagnostics.system import PastReason
+from diagnostics.slurm.client.slurmd import SLURMD_STATUS, SlurmdStatus
+from diagnostics.slurm.config.slurm_conf import SlurmConf
+from diagnostics.slurm.node.readings.config_files import CONFIG_FILES, ConfigFiles
+from diagnostics.slurm.node.readings.connections import ROUTE, Route
+from diagnostics.slurm.node.readings.credentials import DECODE, ENCODE, Munged
+from diagnostics.slurm.node.readings.identity import IDENTITY, Identity
+from diagnostics.slurm.node.readings.logs import LOG, Log
+from diagnostics.slurm.node.readings.processes import PROCESSES, Processes
+from diagnostics.slurm.node.readings.units import UNITS, Unit, parse_units
 from diagnostics.transport.commands import Call, Command, Output, Unreachable
 
 Parsed = TypeVar("Parsed")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConfigFiles:
-    checksum: str
-    path: str  # of slurm.conf; empty if there is none
-    texts: Mapping[str, str]  # empty where they are the controller's
-    devices: frozenset[str]
-
-    @classmethod
-    def parse(cls, output: Output) -> "ConfigFiles":
-        head, *rest = output.stdout.split("\0")
-        said = pairs(head)
-        return cls(
-            checksum=said.get("sum", "0"),
-            path=said.get("conf", ""),
-            texts=dict(zip(rest[::2], rest[1::2], strict=False)),
-            devices=frozenset(said.get("devices", "").split()),
-        )
-
-    @cached_property
-    def conf(self) -> SlurmConf | None:
-        return parse_slurm_conf(self.path, self.texts) if self.path in self.texts else None
-
-    def beside(self, name: str) -> str:
-        return str(PurePosixPath(self.path).with_name(name)) if self.path else name
 
 
 @dataclass(frozen=True)
@@ -67,11 +32,19 @@ class Host:
         return next((out for call, out in self.outputs.items() if call.command is command and out.ok), None)
 
     def read(self, command: Command, parse: Callable[[Output], Parsed]) -> Parsed | None:
-        return parse(output) if (output := self.output(command)) else None
+        """Its output as a record. That is kept, because each of a node's peers asks for it."""
+        if (command, parse) not in self._parsed:
+            self._parsed[command, parse] = parse(output) if (output := self.output(command)) else None
+        parsed: Parsed | None = self._parsed[command, parse]
+        return parsed
+
+    @cached_property
+    def _parsed(self) -> dict[tuple[Command, object], Any]:
+        return {}
 
     def log(self, unit: str) -> Log:
         """Empty where it was not read: a missing line proves nothing."""
-        output = self.outputs.get(probes.LOG(unit=unit))
+        output = self.outputs.get(LOG(unit=unit))
         lines = Log.parse(output).lines if output and output.ok else ()
         return Log(f"{unit}'s log on {self.name}", lines)
 
@@ -85,43 +58,42 @@ class Host:
             return bool(self.processes.named(command or unit))
         return self.units[unit].state == "active" if unit in self.units else None
 
-    @cached_property
+    @property
     def identity(self) -> Identity | None:
-        return self.read(probes.IDENTITY, Identity.parse)
+        return self.read(IDENTITY, Identity.parse)
 
-    @cached_property
+    @property
     def made(self) -> Munged | None:
-        return self.read(probes.ENCODE, Munged.parse)
+        return self.read(ENCODE, Munged.parse)
 
-    @cached_property
+    @property
     def opened(self) -> Munged | None:
         """The controller's credential, as this host opened it."""
-        return self.read(probes.DECODE, Munged.parse)
+        return self.read(DECODE, Munged.parse)
 
-    @cached_property
+    @property
     def units(self) -> Mapping[str, Unit]:
-        return self.read(probes.UNITS, parse_units) or {}
+        return self.read(UNITS, parse_units) or {}
 
-    @cached_property
+    @property
     def processes(self) -> Processes | None:
-        return self.read(probes.PROCESSES, Processes.parse)
+        return self.read(PROCESSES, Processes.parse)
 
-    @cached_property
-    def slurmd(self) -> Mapping[str, str]:
-        """What slurmd says of itself."""
-        return self.read(probes.SLURMD, lambda output: pairs(output.stdout)) or {}
+    @property
+    def slurmd(self) -> SlurmdStatus | None:
+        return self.read(SLURMD_STATUS, SlurmdStatus.parse)
 
     @property
     def slurmd_answers(self) -> bool:
-        return "Slurmd PID" in self.slurmd
+        return bool(self.slurmd and self.slurmd.answers)
 
-    @cached_property
+    @property
     def files(self) -> ConfigFiles | None:
-        return self.read(probes.CONFIG_FILES, ConfigFiles.parse)
+        return self.read(CONFIG_FILES, ConfigFiles.parse)
 
-    @cached_property
+    @property
     def route(self) -> Route | None:
-        return self.read(probes.ROUTE, Route.parse)
+        return self.read(ROUTE, Route.parse)
 
     @property
     def is_heard(self) -> bool:
@@ -133,9 +105,10 @@ class Host:
         """A credential got through, one way or the other."""
         return self.is_heard or bool(self.opened and self.opened.age is not None)
 
-    @cached_property
-    def disks(self) -> Mapping[str, Disk]:
-        return self.read(probes.DISKS, parse_disks) or {}
+
+def read_all(hosts: Iterable[Host], command: Command, parse: Callable[[Output], Parsed]) -> list[Parsed]:
+    """The records of those hosts on which the probe was read."""
+    return [record for host in hosts if (record := host.read(command, parse)) is not None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,17 +154,3 @@ class Control:
         """The host's files, with the texts that it had no need to send."""
         same = host.files and self.host.files and host.files.checksum == self.host.files.checksum
         return self.host.files if same else host.files
-
-
-@dataclass(frozen=True, kw_only=True)
-class Case:
-    """One node, and all the evidence on it."""
-
-    node: Node
-    host: Host
-    control: Control
-    reach: Reach | None = None
-    reasons: tuple[PastReason, ...] = ()  # since it was last in service, the present one first
-    history_unread: bool = False
-    slow_to_complete: bool = False
-    reservation: str = ""

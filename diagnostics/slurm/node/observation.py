@@ -1,4 +1,4 @@
-"""What an analyser concludes about a host, before hosts with the same conclusion are put together."""
+"""What a check concludes about a host, before hosts with the same conclusion are put together."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +18,7 @@ class Role(Enum):
     VAGUE = auto()  # says only that a request failed, so it folds under any fault
     INDEPENDENT = auto()  # no other fault brings it about
     STOPGAP = auto()  # stands in where nothing could be measured
+    MOMENTARY = auto()  # may well be over in a minute, so it does not make a node unfit
     ASIDE = auto()  # a warning that is not why the node is out
 
 
@@ -34,7 +35,7 @@ class Observation:
     steps: tuple[Step, ...] | None = None  # None: the wording's
     role: Role = Role.ORDINARY
     alias: str = ""  # the id to report, where `cause` only lends a wording that several causes share
-    written: Finding | None = None  # from an analyser that words its own
+    written: Finding | None = None  # from a check that words its own
 
     @classmethod
     def of(cls, finding: Finding, resume: Resume = Resume.WILL_FAIL) -> "Observation":

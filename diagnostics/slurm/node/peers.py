@@ -1,68 +1,68 @@
-"""Second opinions from other nodes, before a node or the controller is blamed."""
+"""Chooses the nodes that a node is compared with: nodes in service that are like it, and never an ideal."""
 
-import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from diagnostics import hostlist
-from diagnostics.errors import BadInput
-from diagnostics.slurm.client.nodes import Node, read_nodes
-from diagnostics.slurm.config.hardware import memory_siblings
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.configuration import hardware_of
-from diagnostics.slurm.node.gather import decode_calls, is_awake, visit
-from diagnostics.slurm.node.host import Case, Control, Host
-from diagnostics.slurm.node.munge import keys_differ, measure_skew
-from diagnostics.transport.commands import Transport
+from diagnostics.slurm.client.fleet import Fleet, NodeKind
+from diagnostics.slurm.client.nodes import Node
 
-_MOST_PEERS = 16
-_WITNESSES = 4
+PEERS_WANTED = 5
+MOST_PEERS = 16
+MOST_VISITED_AS_PEERS = 40
 
-
-async def working_siblings(transport: Transport, cases: Sequence[Case]) -> set[str]:
-    """Nodes in service with as much memory configured as those that are short of it."""
-    wanted: set[str] = set()
-    for case in cases:
-        conf, hardware = case.control.conf, hardware_of(case.host)
-        if conf and case.node.name in conf.nodes and hardware and hardware.memory_mb < case.node.memory_mb:
-            wanted.update(memory_siblings(conf, case.node.name)[:_MOST_PEERS])
-    return {peer.name for peer in await _read(transport, sorted(wanted)) if not peer.out and peer.version}
+# From the closest likeness to the loosest.
+_LIKENESS: tuple[Callable[[NodeKind], object], ...] = (
+    lambda kind: kind,
+    lambda kind: (kind.hardware, kind.partitions),
+    lambda kind: kind.hardware,
+)
 
 
-async def ask_witnesses(
-    transport: Transport, control: Control, hosts: Sequence[Host], *, about_controller: bool
-) -> tuple[Control, list[Host]]:
-    """Finds out whether it is the controller whose key or clock is wrong. If so, also gives the hosts that show it."""
-    heard = [host for host in hosts if _has_opinion(host)]
-    if any(_agrees(host, control) for host in heard) or not (heard or about_controller):
-        return control, []
-    calls = [*decode_calls(control.host, control), probes.ENCODE()]
-    defined = list(control.conf.nodes) if control.conf and control.uses_munge else []
-    peers = await _read(transport, defined[:: max(1, len(defined) // _MOST_PEERS)])
-    asked = {host.name for host in hosts} | {control.name}
-    names = [peer.name for peer in sorted(peers, key=lambda peer: peer.out) if peer.name not in asked][:_WITNESSES]
-    heard += filter(_has_opinion, await asyncio.gather(*(visit(transport, Host(name), name, calls) for name in names)))
-    if len(heard) < 2 or any(_agrees(host, control) for host in heard):
-        return control, []
-    one, other = heard[0], heard[-1]
-    between = (await visit(transport, Host(other.name), other.name, decode_calls(one, control))).opened
-    if not between or not between.same_key or abs(between.age or 0) > control.credential_seconds:
-        return control, []
-    host = await visit(transport, control.host, control.via, [probes.UNITS(), probes.TIME_SYNC()])
-    return replace(control, host=host, is_odd_one_out=True), heard
+@dataclass(frozen=True, slots=True)
+class Peers:
+    names: Sequence[str]  # may hold the node itself
+    alike: bool  # otherwise they only share a partition with it
 
 
-def _has_opinion(host: Host) -> bool:
-    return keys_differ(host) or bool(host.opened and host.opened.same_key)
+def choose_peers(fleet: Fleet, nodes: Sequence[Node], *, sampled: bool) -> Mapping[NodeKind, Peers]:
+    """Peers for each kind among the nodes. `sampled`: they were drawn evenly, and so can stand for their kinds.
+
+    Nodes that somebody has named may share one fault, so they are each other's peers only if they are most of their
+    kind.
+    """
+    named = {node.name for node in nodes}
+    chosen: dict[NodeKind, Peers] = {}
+    visited: set[str] = set()
+    for kind, name in {NodeKind.of(node): node.name for node in sorted(nodes, key=lambda node: not node.out)}.items():
+        pool = _comparable(fleet, kind, name)
+        inside, outside = (
+            [each for each in pool.names if each in named],
+            [each for each in pool.names if each not in named],
+        )
+        if not sampled and len(outside) > len(inside):
+            inside = []
+        wanted = PEERS_WANTED - len(inside) if len(visited) < MOST_VISITED_AS_PEERS else 0
+        visited.update(extra := spread(outside, wanted))
+        chosen[kind] = Peers([*spread(inside, MOST_PEERS), *extra], pool.alike)
+    return chosen
 
 
-def _agrees(host: Host, control: Control) -> bool:
-    skew = measure_skew(host, control)
-    return not keys_differ(host) and bool(skew and skew.at_least <= control.credential_seconds)
+def spread(names: Sequence[str], most: int) -> list[str]:
+    """At most so many of the names, evenly spaced, so that no one rack has the say."""
+    taken = min(most, len(names))
+    return [names[position * len(names) // taken] for position in range(taken)]
 
 
-async def _read(transport: Transport, names: Sequence[str]) -> list[Node]:
-    try:
-        return list(filter(is_awake, await read_nodes(transport, hostlist.fold(names)))) if names else []
-    except BadInput:  # the file defines nodes that the controller has not loaded
-        return []
+def _comparable(fleet: Fleet, kind: NodeKind, name: str) -> Peers:
+    def names_of(kinds: Collection[NodeKind]) -> list[str]:
+        return sorted(each for other in kinds for each in fleet.kinds[other])
+
+    for likeness in _LIKENESS:
+        like = [other for other in fleet.kinds if likeness(other) == likeness(kind)]
+        names = names_of(like)
+        # A feature that all the others have, such as "ib", may be just what this node is meant to lack.
+        features = [other.features for other in like if other != kind]
+        lacked = frozenset.intersection(*features) - kind.features if features else frozenset()
+        if len(set(names) - {name}) > 1 and not lacked:
+            return Peers(names, alike=True)
+    return Peers(names_of([other for other in fleet.kinds if other.partitions & kind.partitions]), alike=False)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from diagnostics.findings import Confidence, Evidence, Finding
 from diagnostics.slurm.config.names import check_names
+from diagnostics.slurm.node.checks.disks import disks_of
+from diagnostics.slurm.node.checks.munge import check_key_and_clock
+from diagnostics.slurm.node.checks.munged import check_munged
 from diagnostics.slurm.node.host import Control, Host
-from diagnostics.slurm.node.logs import deepest
-from diagnostics.slurm.node.munge import check_munge
-from diagnostics.slurm.node.munged import check_munged
 from diagnostics.slurm.node.observation import Observation
+from diagnostics.slurm.node.readings.logs import deepest
 from diagnostics.transport.commands import Barrier
 
 _FATAL_CAUSES = ("config.invalid", "config.unknown-node", "controller.state-dir", "accounting.unreachable")
@@ -25,7 +26,7 @@ def explain_controller(control: Control, dissenters: Sequence[Host], *, asked: b
     findings = [seen.finding([control.name]) for seen in found]
     if asked and dissenters:
         names = [host.name for host in dissenters]
-        disputes = check_munge(dissenters[0], control)
+        disputes = check_key_and_clock(dissenters[0], control)
         findings += [replace(seen.finding(names), subjects=(control.name,)) for seen in disputes]
     return findings
 
@@ -42,7 +43,7 @@ def check_controller(host: Host, control: Control) -> Iterator[Observation]:
     if host.runs("slurmctld"):
         return
     measured = list(_check_file(control))
-    disk, user = host.disks.get("StateSaveLocation"), host.identity.slurm_user if host.identity else "root"
+    disk, user = disks_of(host).get("StateSaveLocation"), host.identity.slurm_user if host.identity else "root"
     if disk:
         closed = disk.owner and not disk.mode & (0o200 if disk.owner == user else 0o022) and user != "root"
         if wording := "missing" if disk.missing else "full" if disk.lacks else "closed" if closed else "":

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from diagnostics.slurm.node.answer import why_node
 from diagnostics.slurm.site import SlurmSite
+from diagnostics.slurm.system import Slurm
 from diagnostics.transport.replay import Recorder
 from tests.diagnostics.slurm.node.scenes import RECORDINGS
 
@@ -46,7 +46,7 @@ def ask(connect, recording):
     async def ask(cluster, nodes, keep="", **settings):
         async with connect(cluster, **settings) as transport:
             recorder = Recorder(transport, "slurm")
-            report = await why_node(recorder, nodes)
+            report = await Slurm(recorder).why_node(nodes)
         if recording and keep:
             recorder.save(RECORDINGS / cluster.version / f"{keep}.json.gz")
         return report

@@ -4,6 +4,7 @@ import shlex
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 from diagnostics import hostlist
 
@@ -13,6 +14,11 @@ def side_by_side(work, items):
         list(pool.map(work, items))
 
 
+def install_nvidia_smi(cluster, node):
+    cluster.write(node, "/usr/local/bin/nvidia-smi", Path(__file__).with_name("nvidia-smi").read_text())
+    cluster.run(node, "chmod 755 /usr/local/bin/nvidia-smi")
+
+
 def wait_for_state(cluster, node, pattern):
     cluster.wait_for("ctl", f"sinfo -hN -o %t -n {node} | grep -E '{pattern}'", seconds=240)
 
@@ -20,7 +26,7 @@ def wait_for_state(cluster, node, pattern):
 def run_as_printed(cluster, finding):
     """Every command of a finding, up to the resume, which waits for a new diagnosis."""
     for step in finding.next_steps:
-        if step.command and "State=RESUME" not in step.command:
+        if step.command and step.action != "resume":
             hosts = hostlist.expand(step.host or "ctl")
             side_by_side(lambda host, step=step: cluster.run(host, step.command, step.run_as or "oncall"), hosts)
 

@@ -7,13 +7,19 @@ import pytest
 
 from diagnostics.slurm.client.events import past_reasons
 from diagnostics.slurm.node.answer import why_node
-from diagnostics.slurm.node.early import early_warnings
 from diagnostics.slurm.node.setup_check import check_nodes
-from tests.live.node.staging import broken, drained, wait_for_state
+from diagnostics.slurm.system import Slurm
+from tests.live.node.staging import broken, drained, install_nvidia_smi, wait_for_state
 
 
 def told(report):
     return [(finding.cause, finding.subjects, finding.resume) for finding in report.findings]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _gpus(cluster):
+    install_nvidia_smi(cluster, "node04")
+    cluster.run("node04", "usermod -aG systemd-journal oncall")
 
 
 @pytest.mark.records
@@ -41,7 +47,7 @@ async def test_nodes_with_one_cause_make_one_finding_before_slurm_notices(cluste
     assert told(report) == [("munge.not-running", ("node01", "node02"), "will-fail")]
     assert "drain" in report.findings[0].actions
     assert report.findings[0].evidence[0].source == "unmunge on node[01-02]"
-    assert report.headline == "node[01-02]: munged is not running; node03: healthy."
+    assert report.headline == "node[01-02]: munged is not running; node03: no fault found."
     assert report.passed == ("node03",)
     assert seen == [(1, 3), (2, 3), (3, 3)]
 
@@ -61,6 +67,16 @@ async def test_a_persons_reason_outlives_the_one_that_replaced_it(cluster, ask, 
         assert told(await ask(cluster, "node03")) == [("node.recovered", ("node03",), "ready")]
 
 
+async def test_a_node_that_keeps_dropping_out_is_not_ready(cluster, ask):
+    for _ in range(2):
+        with drained(cluster, "node04", "Not responding"):
+            cluster.wait_for("ctl", "sacctmgr -nP show event nodes=node04 format=TimeEnd | grep Unknown")
+    with drained(cluster, "node04", "Not responding"):
+        [finding] = (await ask(cluster, "node04")).findings
+    assert (finding.cause, finding.resume) == ("node.relapsing", "unknown")
+    assert "dropped out" in finding.summary
+
+
 @contextmanager
 def pam_adopt(cluster, node):
     cluster.run(node, "sed -i '1i account required pam_slurm_adopt.so' /etc/pam.d/sshd")
@@ -78,13 +94,13 @@ def new_host_key(cluster, node):
 
 async def test_a_closed_door_is_unread_and_never_a_dead_host(cluster, ask):
     with (
-        drained(cluster, "node[01-03]", "Kill task failed"),
+        drained(cluster, "node[01-03]", "Low RealMemory"),
         broken(cluster, "key-refused", "node01"),
         pam_adopt(cluster, "node02"),
         new_host_key(cluster, "node03"),
     ):
         report = await ask(cluster, "node[01-03]")
-    assert told(report) == [("node.kill-task-failed", ("node01", "node02", "node03"), "unknown")]
+    assert told(report) == [("node.low-memory", ("node01", "node02", "node03"), "unknown")]
     why = {unread.source: unread.why for unread in report.unread}
     assert "refused the SSH key" in why["SSH on node01"]
     assert "PAM" in why["SSH on node02"]
@@ -116,7 +132,7 @@ async def test_early_warnings_see_what_slurm_does_not(cluster, connect):
     cluster.run("node04", "umount /dev/nvidia1; rm /dev/nvidia1")
     with broken(cluster, "conf-differs", "node02"):
         async with connect(cluster) as transport:
-            report = await early_warnings(transport, sweep=7)
+            report = await Slurm(transport).early_warnings(7)
     cluster.mend("clock-ahead", "node01")
     cluster.mend("gpu-missing", "node04")
     assert {finding.cause: finding.subjects for finding in report.findings} == {
@@ -124,8 +140,9 @@ async def test_early_warnings_see_what_slurm_does_not(cluster, connect):
         "config.mismatch": ("node02",),
         "node.gres-device-missing": ("node04",),
     }
-    assert "3 min ahead" in report.findings[0].summary
-    assert "No time sync" in report.findings[0].detail
+    [drift] = [finding for finding in report.findings if finding.cause == "munge.clock-drift"]
+    assert "3 min ahead" in drift.summary
+    assert "No time sync" in drift.detail
 
 
 async def test_check_names_the_missing_privilege_until_it_is_granted(cluster, connect):

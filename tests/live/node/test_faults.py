@@ -7,7 +7,7 @@ import pytest
 from deploy.sandbox.cluster import Cluster
 from diagnostics import hostlist
 from tests.diagnostics.slurm.node.scenes import WAVES, about, staged, wrong_once_mended, wrong_while_broken
-from tests.live.node.staging import run_as_printed, side_by_side, wait_for_state
+from tests.live.node.staging import install_nvidia_smi, run_as_printed, side_by_side, wait_for_state
 
 RESTART_THE_CONTROLLER = {"low-memory", "low-cpus"}
 SLURMD_TIMEOUT = 30
@@ -54,6 +54,7 @@ async def test_each_fault_is_named_and_a_ready_node_stays_up(slurm_version, wave
     scenes = staged(wave)
     nodes = hostlist.fold(scenes)
     with Cluster(slurm_version, nodes=len(scenes)) as cluster:
+        install_nvidia_smi(cluster, "node04")
         stage(cluster, scenes)
         plain = await ask(cluster, nodes, f"{wave}-plain")
         cluster.grant_journal()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from diagnostics.slurm.node_reasons import recognise_reason
+from diagnostics.slurm.node_reasons import cause_of, recognise_reason
 
 REASONS = {
     "node.low-memory": ["Low RealMemory", "Low RealMemory (reported:7 < 100.00% of configured:9) : Not responding"],
@@ -35,6 +35,16 @@ REASONS = {
     "node.held-after-reboot": ["BIOS : reboot issued : reboot complete"],
     "node.not-in-use": ["Set in slurm.conf"],
     "node.health-check": ["NHC: check_fs_mount:  /home not mounted"],
+    "node.site-check": [
+        "[node_problem] gpu_health_check: failed [prolog]",
+        "[user_problem] boot_disk_full [hc_program]",
+        "slurm-operator: (KernelDeadlock: task blocked)",
+        "healthagent: link test failed",
+    ],
+    "node.being-replaced": ["Action:Replace", "Action:Reboot"],
+    "node.managed": ["slurm-operator: Pod is terminating", "[compute_maintenance] node reboot process", "keep_alive"],
+    "cloud.launch-failed": ["GCP Error: Internal error", "cyclecloud_node_failure"],
+    "cloud.instance-gone": ["Instance stopped/deleted", "cyclecloud_no_node", "cyclecloud_zombie_node"],
     "net.name-resolution": ["NO NETWORK ADDRESS FOUND"],
 }
 
@@ -61,3 +71,20 @@ def test_a_programs_reason_names_its_cause(cause, reasons):
 )
 def test_a_person_who_uses_slurms_words_is_still_a_person(reason):
     assert recognise_reason(reason) is None
+    assert cause_of(reason, "root") == "node.admin-drain"
+
+
+@pytest.mark.parametrize(
+    ("reason", "by", "cause"),
+    [
+        ("gpu-health: Xid 79 GPU has fallen off the bus", "root", "gpu.fallen-off-bus"),
+        ("gpucheck: uncorrectable ECC error on GPU 3", "monitor", "gpu.ecc"),
+        ("NVIDIA-SMI has failed", "root", "gpu.driver-not-loaded"),
+        ("[hardware_problem] nvidia: GPU is lost [hc_program]", "root", "gpu.fallen-off-bus"),
+        ("GPU has fallen off the bus, RMA is open", "kim", "node.admin-drain"),
+        ("drainbot: A GPU on n1 has fallen off the bus: reboot it", "root", "node.admin-drain"),
+        ("ticket: replace the GPU", "root", "node.admin-drain"),
+    ],
+)
+def test_the_signatures_are_run_over_what_a_program_wrote(reason, by, cause):
+    assert cause_of(reason, by) == cause

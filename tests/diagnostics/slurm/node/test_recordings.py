@@ -61,11 +61,13 @@ async def test_no_credential_is_kept_or_shown(version):
 
 async def test_healthy_nodes_have_no_finding(version):
     report = await replay(version, "healthy", "node[01-04]")
-    assert (report.findings, report.headline) == ((), "node[01-04]: healthy.")
+    assert (report.findings, report.headline) == ((), "No fault found on node[01-04].")
+    assert report.detail.endswith("a job with its prolog and epilog.")
 
 
 async def test_a_ready_node_shows_what_passed_and_the_command(version):
     [finding] = (await replay(version, "gpu-drained", "node04")).findings
     assert (finding.resume, finding.actions) == ("ready", ("resume",))
-    assert "MUNGE key and clock agree" in finding.evidence[1].text
+    assert finding.detail.startswith("Passed: authentication, slurmd, ")
+    assert "Not tested: links, kernel and a job" in finding.detail  # no other node is like it
     assert [step.command for step in finding.next_steps] == ["scontrol update NodeName=node04 State=RESUME"]

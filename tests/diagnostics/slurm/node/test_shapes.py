@@ -1,122 +1,21 @@
-"""What the sandbox cannot stage: a real recording, with some probes' output replaced.
+"""Sites and faults that the sandbox cannot stage, on a real recording with some output replaced."""
 
-No GPU was at hand. The shapes of nvidia-smi and the kernel log follow NVIDIA's documentation and public reports.
-"""
-
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
-from diagnostics.slurm.node.answer import MOST_PROBED, why_node
-from diagnostics.slurm.node.slurmd import releases_fit
+from diagnostics.slurm.node.answer import why_node
+from diagnostics.slurm.node.checks.slurmd import releases_fit
+from diagnostics.slurm.node.gather import MOST_PROBED
 from diagnostics.system import PastReason
-from diagnostics.transport.replay import Replay
-from tests.diagnostics.slurm.node.scenes import RECORDINGS
-
-TWO_GPUS = "GPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-aa)\nGPU 1: NVIDIA A100-SXM4-80GB (UUID: GPU-bb)\n"
-GRES_REASON = "gres/gpu count reported lower than configured (1 < 2)"
-HANGS = object()
-
-
-class Doctored:
-    """node04, which is drained and has recovered. A change is a probe's new stdout, or a function of its output."""
-
-    def __init__(self, changes):
-        self._replay, self._changes = Replay.load(RECORDINGS / "26.05" / "gpu-drained.json.gz"), changes
-
-    async def run(self, calls, host=None):
-        outputs = await self._replay.run(calls, host)
-        return [self._doctor(call.command.id, output, host) for call, output in zip(calls, outputs, strict=True)]
-
-    def _doctor(self, probe, output, host):
-        change = self._changes.get(probe if host else f"login:{probe}")
-        if change is HANGS:
-            return replace(output, status=None, stdout="", stderr="no answer in 20 s")
-        if change is None:
-            return output
-        changed = change(output) if callable(change) else change
-        return replace(output, status=0, stdout=changed, stderr="") if isinstance(changed, str) else changed
-
-
-def swap(old, new, count=-1):
-    def change(output):
-        assert old in output.stdout
-        return output.stdout.replace(old, new, count)
-
-    return change
-
-
-def fails(stderr):
-    return lambda output: replace(output, status=1, stdout="", stderr=stderr)
-
-
-def kernel(code, seconds_ago=1):
-    def log(output):
-        time = output.at - timedelta(seconds=seconds_ago)
-        return f"+0000\n{time:%FT%T%z} node04 kernel: NVRM: Xid (PCI:0000:3b:00): {code}, pid=7, name=python\n"
-
-    return log
-
-
-async def verdict(changes, remembered=()):
-    first = (await why_node(Doctored(changes), "node04", remembered)).findings[0]
-    return first.cause, first.resume, first.summary
+from tests.diagnostics.slurm.node.doctored import GRES_REASON, HANGS, Doctored, fails, swap, verdict
 
 
 @pytest.mark.parametrize(
-    ("smi", "cause", "says"),
-    [
-        (
-            TWO_GPUS + "\0" + "00000000:07:00.0, 0, [N/A]\n\0" + "00000000:07:00.0, No, No\n",
-            "node.recovered",
-            "is gone",
-        ),
-        (TWO_GPUS + "\0" + "00000000:07:00.0, [N/A], [N/A]\n\0ERROR: Option not recognized\n", "node.recovered", ""),
-        ("GPU 0: A100 (UUID: GPU-aa)\n  MIG 3g.40gb Device 0:\n  MIG 3g.40gb Device 1:\n", "node.recovered", ""),
-        ("GPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-aa)\n", "node.gres-count", "1 of its 2 GPUs"),
-        ("No devices were found\n", "node.gres-count", "0 of its 2 GPUs"),
-        ("Unable to determine the device handle for GPU0000:07:00.0: Unknown Error", "gpu.fallen-off-bus", "reboot"),
-        ("Failed to initialize NVML: Driver/library version mismatch\n", "gpu.driver-mismatch", "reboot"),
-        ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", "gpu.driver-not-loaded", ""),
-        (TWO_GPUS + "\0" + "00000000:07:00.0, 2, [N/A]\n", "gpu.ecc", "reboot"),
-        (TWO_GPUS + "\0" + "00000000:07:00.0, 0, Yes\n", "gpu.ecc", "reboot"),
-        (TWO_GPUS + "\0\0" + "00000000:07:00.0, Yes, No\n", "gpu.ecc", "reboot"),
-        (TWO_GPUS + "\0\0" + "00000000:07:00.0, 0, 1\n", "gpu.ecc", "call the vendor"),
-    ],
+    "probe", ["node.gpus", "node.mounts", "node.slurmd", "node.processes", "node.disks", "node.links", "node.users"]
 )
-async def test_nvidia_smi(smi, cause, says):
-    found, resume, summary = await verdict({"node.gpus": smi})
-    assert (found, resume) == (cause, "ready" if cause == "node.recovered" else "will-fail")
-    assert says in summary
-
-
-@pytest.mark.parametrize(
-    ("log", "expected"),
-    [
-        (kernel(79), ("gpu.fallen-off-bus", "will-fail")),
-        (kernel(48), ("gpu.ecc", "will-fail")),
-        (kernel(119), ("gpu.xid", "unknown")),
-        (kernel(31), ("node.recovered", "ready")),
-        (kernel(79, seconds_ago=1800), ("node.recovered", "ready")),  # before this boot
-    ],
-)
-async def test_xid_errors(log, expected):
-    assert (await verdict({"node.gpus": TWO_GPUS, "node.kernel-log": log}))[:2] == expected
-
-
-@pytest.mark.parametrize(
-    ("devices", "cause"), [("/dev/nvidia-nvswitch0 ", "gpu.fabric-manager"), ("", "node.recovered")]
-)
-async def test_fabric_manager_matters_only_with_an_nvswitch(devices, cause):
-    unit = "\n\nId=nvidia-fabricmanager.service\nLoadState=loaded\nActiveState=failed\nResult=exit-code\n"
-    changes = {"node.units": lambda out: out.stdout + unit, "node.config-files": swap("devices=", f"devices={devices}")}
-    assert (await verdict(changes))[0] == cause
-
-
-@pytest.mark.parametrize("probe", ["node.gpus", "node.mounts", "node.slurmd", "node.processes", "node.disks"])
 async def test_a_probe_that_hangs_is_never_taken_for_health(probe):
     assert (await verdict({probe: HANGS}))[:2] == ("node.gres-count", "unknown")
 
@@ -179,6 +78,10 @@ async def test_the_state_forbids_a_resume(flags, expected):
         ("Reboot ASAP : reboot issued : reboot timed out", ("node.recovered", "ready")),
         ("ticket-42 : Not responding", ("node.admin-drain", "ask-owner")),
         ("Duplicate jobid", ("node.slurmd-error", "unknown")),
+        ("gpu-health: Xid 79 GPU has fallen off the bus", ("gpu.fallen-off-bus", "unknown")),
+        ("[node_problem] all_reduce_perf: too slow [prolog]", ("node.site-check", "unknown")),
+        ("Action:Replace", ("node.being-replaced", "unknown")),
+        ("slurm-operator: Pod (slurm/worker-3) was cordoned", ("node.managed", "ask-owner")),
     ],
 )
 async def test_what_the_reason_asks(reason, expected):
@@ -272,4 +175,43 @@ async def test_an_outage_of_slurmdbd_is_told_before_a_node_that_is_ready():
     }
     report = await why_node(Doctored(changes), "node04")
     assert [finding.cause for finding in report.findings] == ["accounting.unreachable", "node.recovered"]
-    assert report.headline == "ctl: slurmdbd does not answer; node04: Fault gone."
+    assert report.headline == "ctl: slurmdbd does not answer; node04: No fault found."
+
+
+def events(*rows):
+    """Each row is a reason, and how many minutes ago it began and ended."""
+
+    def listing(output):
+        now = int(output.at.timestamp())
+        return "".join(f"node04|{now - 60 * start}|{now - 60 * end}|DRAIN|root(0)|{why}\n" for why, start, end in rows)
+
+    return listing
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([(GRES_REASON, 30, 20)], "node.recovered"),
+        ([(GRES_REASON, 30, 20), (GRES_REASON, 15, 10)], "node.relapsing"),
+        ([(GRES_REASON, 30, 20), (GRES_REASON, 20, 10)], "node.recovered"),  # one outage, signed anew
+        ([(GRES_REASON, 20_000, 19_000), (GRES_REASON, 15, 10)], "node.recovered"),
+        ([("Prolog error", 50, 40), ("Not responding", 30, 20), ("Low TmpDisk", 15, 10)], "node.relapsing"),
+        ([("firmware", 50, 40), ("firmware", 30, 20), ("Reboot ASAP", 15, 10)], "node.recovered"),
+    ],
+)
+async def test_relapses_are_counted_from_accounting(rows, cause):
+    found, resume, _ = await verdict({"login:node.events-of": events(*rows)})
+    assert (found, resume) == (cause, "ready" if cause == "node.recovered" else "unknown")
+
+
+async def test_the_controllers_words_on_an_earlier_outage_are_not_quoted():
+    def log(output):
+        lines = [(8, "error: Nodes node04 not responding"), (0, "update_node: node node04 state set to DRAINED")]
+        stamped = (f"[{output.at - timedelta(minutes=ago):%FT%T}] {text}\n" for ago, text in lines)
+        return "+0000\n" + "".join(stamped)
+
+    changes = {"login:node.log": log, "login:node.events-of": events(("Not responding", 8, 5))}
+    [finding] = (await why_node(Doctored(changes), "node04")).findings
+    quoted = " ".join(each.text for each in finding.evidence)
+    assert "DRAINED" in quoted
+    assert "not responding" not in quoted

@@ -3,25 +3,30 @@
 import re
 from collections.abc import Iterator
 
-from diagnostics.findings import Confidence, Evidence
-from diagnostics.slurm.node.evidence import Connection
-from diagnostics.slurm.node.host import Case, Control, Host
-from diagnostics.slurm.node.logs import quote
+from diagnostics.findings import Confidence, Evidence, Unread
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import NodeCheck
+from diagnostics.slurm.node.host import Control, Host
 from diagnostics.slurm.node.observation import Observation, Role
+from diagnostics.slurm.node.readings.connections import ROUTE, Connection
+from diagnostics.slurm.node.readings.logs import quote
 from diagnostics.transport.commands import Barrier
 
+_NO_INSTANCE = {"cloud.launch-failed", "cloud.instance-gone", "node.being-replaced", "node.managed"}
 _REJECTED = re.compile(r"[Aa]uthentication|Zero Bytes|sack|jwt_decode|token expired")
 
 
-def is_another_host(case: Case) -> bool:
-    """The node's name has led to some other machine of the cluster, whose state says nothing of this one."""
-    conf, identity = case.control.conf, case.host.identity
-    if not (conf and identity) or identity.host in (case.node.name, case.node.host_name.partition(".")[0]):
-        return False
-    return identity.host in conf.nodes or identity.host == case.control.name
+def _rule(case: Case) -> Iterator[Observation | Unread]:
+    away = "REBOOT_ISSUED" in case.node.flags or (not case.entered and _NO_INSTANCE.intersection(case.causes))
+    if not away:
+        yield from _check_way_in(case)
+    if case.entered:
+        yield from check_way_out(case.host, case.control)
+    if case.entered and case.node.silent and not (case.reach and case.reach.connection is not Connection.UNTESTED):
+        yield Unread("the way to slurmd", "no connection could be tried from the controller")
 
 
-def check_way_in(case: Case) -> Iterator[Observation]:
+def _check_way_in(case: Case) -> Iterator[Observation]:
     """From the controller to slurmd."""
     node, host, reach = case.node, case.host, case.reach
     at_controller = case.control.host.name == case.control.name
@@ -37,7 +42,7 @@ def check_way_in(case: Case) -> Iterator[Observation]:
     if reach.connection is Connection.UNRESOLVED:
         values["entry"] = f"{own[0]} {node.address}" if own else None
         yield Observation("net.name-resolution", "node", values, evidence, confidence=confidence)
-    elif host.identity and is_another_host(case):
+    elif host.identity and not case.entered:
         evidence += (Evidence(f"hostname on {node.name}", host.identity.host),)
         yield Observation("net.name-resolution", "wrong-address", values, evidence)
     elif node.silent and own and not {*own, "127.0.0.1", "127.0.1.1"} & set(reach.addresses):
@@ -89,3 +94,7 @@ def _from_outside(case: Case, evidence: tuple[Evidence, ...], confidence: Confid
         yield Observation("node.slurmd-down", "from-outside", evidence=evidence, confidence=Confidence.LIKELY)
     elif case.node.silent:
         yield Observation("node.not-responding", "port-silent", evidence=evidence)
+
+
+# A sweep leaves it out, because it costs the controller a request from each node.
+NETWORK = NodeCheck(subject="ports", probes=lambda case: [ROUTE()], rule=_rule, without_login=True, in_sweep=False)

@@ -8,7 +8,26 @@ from datetime import datetime
 from diagnostics.findings import Evidence, Finding
 from diagnostics.masking import mask
 from diagnostics.signatures.scan import scan
-from diagnostics.transport.commands import Output
+from diagnostics.slurm.node.readings.config_files import READ_CONF
+from diagnostics.transport.commands import Command, Output
+
+# Defines `journal` and `denied`, and prints the host's time zone.
+READ_JOURNAL = r"""
+journal() { [ -n "$(journalctl -q -n 1 _UID=0 2>/dev/null)" ] && journalctl -q --no-pager -o short-iso "$@"; }
+denied() { echo "permission denied; add the account to the group systemd-journal, or use drainbot gate" >&2; exit 1; }
+(unset TZ; date +%z)
+"""
+LOG = Command(
+    "node.log",
+    rf"""{READ_CONF}{READ_JOURNAL}
+    case $unit in munge) file=/var/log/munge/munged.log ;; *) file=$(setting "${{unit}}LogFile") ;; esac
+    file=$(echo "$file" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g")
+    lines=$(journal -n 300 -u "$unit") || [ -r "$file" ] || denied
+    {{ echo "$lines"; [ ! -r "$file" ] || tail -n 300 "$file"; }} | cut -c -400""",
+    {"unit": "slurmd|slurmctld|slurmdbd|munge"},
+    label="journal",
+    root_helps=True,
+)
 
 # As the journal, dmesg, Slurm and munged write it. Only Slurm leaves out the zone.
 _STAMP = re.compile(r"\[?(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:[.,]\d+)? ?([+-]\d\d:?\d\d|Z)?\]?")

@@ -4,19 +4,24 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from diagnostics.findings import Confidence, Evidence, Finding
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.configuration import changed_lines, restore_steps
-from diagnostics.slurm.node.host import Case
-from diagnostics.slurm.node.logs import deepest, quote
-from diagnostics.slurm.node.munged import munged_is_down
+from diagnostics.findings import Confidence, Evidence, Finding, Unread
+from diagnostics.slurm.client.slurmd import DRY_START, SLURMD_HARDWARE, SLURMD_STATUS, DryStart, Installation
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import NodeCheck
+from diagnostics.slurm.node.checks.configuration import changed_lines, restore_steps
+from diagnostics.slurm.node.checks.munged import munged_is_down
 from diagnostics.slurm.node.observation import Observation, Role
+from diagnostics.slurm.node.readings.identity import IDENTITY
+from diagnostics.slurm.node.readings.logs import LOG, deepest, quote
+from diagnostics.slurm.node.readings.units import UNITS
+from diagnostics.transport.commands import Call
 
 _EARLY_RELEASES = ("17.02", "17.11", "18.08", "19.05", "20.02", "20.11", "21.08", "22.05", "23.02", "23.11")
 _STARTUP_CAUSES = ("config.invalid", "config.unknown-node", "node.cgroup-plugin")
 _LOGGED_CAUSES = (*_STARTUP_CAUSES, "node.version-mismatch", "gpu.driver-mismatch", "gpu.driver-not-loaded")
+_TOLD_IN_ITS_LOG = {"node.prolog-failed", "node.epilog-failed", "node.slurmd-error", "unknown"}
 _JOB_CGROUPS = re.compile(r"(proctrack|task|jobacct_gather)/cgroup")
-# What stops a rehearsal only because it is not run as root.
+# What stops a dry start only because it is not run as root.
 _UNPRIVILEGED = re.compile(r"Permission denied|not permitted|dbus|scope|root", re.IGNORECASE)
 _CLOSED_FILE = re.compile(r"\.conf\b.*Permission denied")
 
@@ -30,7 +35,15 @@ def slurmd_is_down(case: Case) -> bool:
     return not listens if host.runs("slurmd") is None and listens is not None else host.runs("slurmd") is False
 
 
-def check_slurmd(case: Case) -> Iterator[Observation]:
+def _follow_up(case: Case) -> Iterator[Call]:
+    host = case.host
+    if not (host.slurmd_answers or (munged_is_down(host) and host.runs("slurmd"))):
+        yield DRY_START()
+    if host.runs("slurmd") is False or _TOLD_IN_ITS_LOG & set(case.causes):
+        yield LOG(unit="slurmd")
+
+
+def _rule(case: Case) -> Iterator[Observation | Unread]:
     yield from _check_version(case)
     yield from _check_installation(case)
     yield from _check_slurm_user(case)
@@ -40,6 +53,8 @@ def check_slurmd(case: Case) -> Iterator[Observation]:
         yield _down(case)
     elif not case.host.slurmd_answers:
         yield from _check_hung(case)
+        if case.host.slurmd:
+            yield Unread("slurmd's status", "scontrol show slurmd gets no answer")
 
 
 def releases_fit(slurmd: str, slurmctld: str) -> bool:
@@ -56,11 +71,10 @@ def _release_number(version: str) -> int | None:
 
 
 def _check_version(case: Case) -> Iterator[Observation]:
-    output, ours = case.host.output(probes.HARDWARE), case.control.setting("SLURM_VERSION")
-    installed = re.search(r"^slurm\S* (\d\d\.\d\d\S*)", output.stdout, re.MULTILINE) if output else None
-    running = case.host.slurmd.get("Version", "")
+    installed, ours = case.host.read(SLURMD_HARDWARE, Installation.parse), case.control.setting("SLURM_VERSION")
+    running = case.host.slurmd.version if case.host.slurmd else ""
     # A new package does no harm to a node in service until slurmd is restarted.
-    for version in (running, installed[1] if installed and (case.node.out or not running) else ""):
+    for version in (running, installed.version if installed and (case.node.out or not running) else ""):
         if version and not releases_fit(version, ours):
             evidence = (Evidence(f"slurmd on {case.node.name}", version), Evidence("slurmctld", ours))
             yield Observation("node.version-mismatch", "measured", {"theirs": version, "ours": ours}, evidence)
@@ -68,17 +82,17 @@ def _check_version(case: Case) -> Iterator[Observation]:
 
 
 def _check_installation(case: Case) -> Iterator[Observation]:
-    if not (output := case.host.outputs.get(probes.HARDWARE())):
+    if not (output := case.host.outputs.get(SLURMD_HARDWARE())):
         return
+    installed, unit = Installation.parse(output), case.host.units.get("slurmd")
     # The account's environment may lack a library that the daemon's has.
-    unit = case.host.units.get("slurmd")
-    if (line := re.search(r".*loading shared libraries: (\S+):.*", output.stderr)) and unit and unit.failed:
-        part = line[1]
-    elif output.ok and (line := re.match("no slurmstepd .*", output.stdout)):
-        part = "slurmstepd"
+    if installed.no_library and unit and unit.failed:
+        part, said = installed.no_library, output.why
+    elif installed.no_slurmstepd:
+        part, said = "slurmstepd", output.stdout.partition("\n")[0]
     else:
         return
-    evidence = (Evidence(f"slurmd on {case.node.name}", line[0]),)
+    evidence = (Evidence(f"slurmd on {case.node.name}", said),)
     yield Observation("node.broken-install", "lacks", {"part": part}, evidence, confidence=Confidence.LIKELY)
 
 
@@ -103,13 +117,13 @@ def _check_startup(case: Case) -> Iterator[Observation]:
         values = {"host": name, "expected": case.node.host_name or case.node.name}
         yield Observation("config.unknown-node", "renamed", values, (Evidence(f"uname -n on {host.name}", name),))
         return
-    rehearsal = host.read(probes.REHEARSAL, lambda output: output.stdout) or ""
-    found, confidence = _rehearsed(rehearsal, f"slurmd -G on {host.name}", down=down), Confidence.CONFIRMED
+    dry_start = host.read(DRY_START, DryStart.parse) or DryStart(passed=False, errors="")
+    found, confidence = _startup_error(dry_start.errors, f"slurmd -G on {host.name}", down=down), Confidence.CONFIRMED
     if down and not found:
         log = host.last_run("slurmd").matching("error|fatal")
         found, confidence = deepest(log.text, log.source, _LOGGED_CAUSES), Confidence.LIKELY
-        # A rehearsal that passes shows the files mended since. It stops short of the plugins that track jobs.
-        if "status=0" in rehearsal and not _JOB_CGROUPS.search(log.text):
+        # A dry start that passes shows the files mended since. It stops short of the plugins that track jobs.
+        if dry_start.passed and not _JOB_CGROUPS.search(log.text):
             found = None
     if found:
         evidence = tuple(quote(each.source, [each.text]) for each in found.evidence)
@@ -119,9 +133,8 @@ def _check_startup(case: Case) -> Iterator[Observation]:
         yield Observation(found.cause, wording, {}, evidence, confidence=confidence, steps=steps)
 
 
-def _rehearsed(text: str, source: str, *, down: bool) -> Finding | None:
-    errors = "\n".join(line for line in text.splitlines() if re.search("error|fatal", line))
-    found = deepest(errors, source, _STARTUP_CAUSES) if re.search("fatal|initialization failed", errors) else None
+def _startup_error(errors: str, source: str, *, down: bool) -> Finding | None:
+    found = deepest(errors, source, _STARTUP_CAUSES)
     if _CLOSED_FILE.search(errors) or (found and found.cause == "node.cgroup-plugin" and _UNPRIVILEGED.search(errors)):
         return None
     # A slurmd that runs has found its line and its plugins, perhaps through options of its own.
@@ -159,8 +172,16 @@ def _check_hung(case: Case) -> Iterator[Observation]:
     evidence = tuple(Evidence(f"ps on {host.name}", str(process)) for process in processes[:1])
     if any(process.state.startswith("T") or process.blocked for process in processes):
         yield Observation("node.slurmd-hung", "frozen", evidence=evidence)
-    elif case.node.silent and host.is_heard and "status" in host.slurmd and not munged_is_down(host):
-        asked = host.output(probes.SLURMD)
+    elif case.node.silent and host.is_heard and host.slurmd and not munged_is_down(host):
+        asked = host.output(SLURMD_STATUS)
         evidence += (quote(asked.source, asked.stdout.splitlines()[-3:]),) if asked else ()
         mute = Observation("node.slurmd-hung", "mute", evidence=evidence, confidence=Confidence.LIKELY)
         yield replace(mute, actions=("restart-slurmd",), role=Role.VAGUE)
+
+
+SLURMD = NodeCheck(
+    subject="slurmd",
+    probes=lambda case: [IDENTITY(), UNITS(), SLURMD_STATUS()],
+    follow_up=_follow_up,
+    rule=_rule,
+)

@@ -1,4 +1,4 @@
-"""Why munged does not run on a host."""
+"""Whether munged runs on a host, and if not, why."""
 
 import re
 import shlex
@@ -6,11 +6,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from diagnostics.findings import Confidence, Evidence, Step
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.evidence import MungeStatus, sections
+from diagnostics.slurm.node.check import NodeCheck
 from diagnostics.slurm.node.host import Host
 from diagnostics.slurm.node.observation import HERE, Observation
+from diagnostics.slurm.node.readings.credentials import MungeStatus
+from diagnostics.slurm.node.readings.logs import LOG
+from diagnostics.slurm.node.readings.text import sections
+from diagnostics.slurm.node.readings.units import UNITS
+from diagnostics.transport.commands import Call, Command
 from diagnostics.words import listed
+
+MUNGE_FILES = Command(
+    "node.munge-files",
+    r"""exec 2>/dev/null
+    stat -L -c '%n %U %G %a' / /etc /etc/munge /etc/munge/munge.key /var /var/log /var/log/munge \
+      /var/log/munge/munged.log /var/lib /var/lib/munge /run /run/munge
+    printf %s "$mark"; grep -hE '^\s*create\b' /etc/logrotate.d/munge
+    printf %s "$mark"; stat -f -c %T /""",
+    label="owners and modes of MUNGE's files",
+    root_helps=True,
+)
+
 
 _REFUSAL = re.compile(
     r'(?:is insecure|is inaccessible|Failed to)(?P<before>[^"\n]*)"(?P<path>/[^"\n]*)"(?P<after>.*)',
@@ -50,6 +66,10 @@ def munged_is_down(host: Host) -> bool:
     return tried.no_daemon if tried else host.runs("munge", "munged") is False
 
 
+def why_down_probes(host: Host) -> list[Call]:
+    return [MUNGE_FILES(), LOG(unit="munge")] if munged_is_down(host) else []
+
+
 def check_munged(host: Host) -> Iterator[Observation]:
     tried, unit = host.opened or host.made, host.units.get("munge")
     evidence: tuple[Evidence, ...] = (tried.evidence(),) if tried else ()
@@ -69,7 +89,7 @@ def _why_down(host: Host, evidence: tuple[Evidence, ...]) -> Observation:
     if host.runs("munge", "munged"):
         return Observation("munge.not-running", "no-socket", evidence=evidence, actions=("restart-munged",))
     user = (unit.user or "root") if unit else "munge"
-    listing, logrotate, root_type = host.read(probes.MUNGE_FILES, lambda output: sections(output, 3)) or ("", "", "")
+    listing, logrotate, root_type = host.read(MUNGE_FILES, lambda output: sections(output, 3)) or ("", "", "")
     rows = re.findall(r"^(/\S*) (\S+) (\S+) ([0-7]+)$", listing, re.MULTILINE)
     seen = {path: _judge(path, owner, group, int(mode, 8), user) for path, owner, group, mode in rows}
     errors = host.last_run("munge").matching(r"Error: ")
@@ -142,3 +162,12 @@ def _what_undoes(paths: Sequence[str], user: str, logrotate: str, root_type: str
     if root_type.strip() in _IN_MEMORY:
         return "The node looks diskless: unless its image and logrotate's create line are right too, the fault returns."
     return "A wrong create line in logrotate, or whatever deploys the file, would undo the fix."
+
+
+MUNGED = NodeCheck(
+    subject="authentication",
+    applies=lambda case: case.control.uses_munge,
+    probes=lambda case: [UNITS()],
+    follow_up=lambda case: why_down_probes(case.host),
+    rule=lambda case: check_munged(case.host),
+)

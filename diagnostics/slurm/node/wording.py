@@ -1,26 +1,28 @@
-"""From the evidence on many nodes to findings: nodes with one cause and one verdict are told together."""
+"""From what is observed on many nodes to findings: nodes with one cause and one verdict are told together."""
 
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from diagnostics import hostlist
-from diagnostics.findings import Confidence, Evidence, Finding, Resume, Step, Unread, rank
+from diagnostics.findings import Confidence, Evidence, Finding, Resume, Step, rank
 from diagnostics.slurm.config.lines import names_in
 from diagnostics.slurm.drain_report import outage_of
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.configuration import check_promises
-from diagnostics.slurm.node.host import Case, Host
-from diagnostics.slurm.node.logs import Log
-from diagnostics.slurm.node.network import is_another_host
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import Result
+from diagnostics.slurm.node.checks.slurmd import slurmd_is_down
 from diagnostics.slurm.node.observation import Observation, Role
-from diagnostics.slurm.node.slurmd import slurmd_is_down
+from diagnostics.slurm.node.readings.logs import Log
+from diagnostics.slurm.node.summary import coverage
 from diagnostics.slurm.node.verdict import observe, order
+from diagnostics.slurm.node_reasons import OWN_PREFIX
+from diagnostics.words import clip
 
 _MOST_EVIDENCE = 12
+_START_SLURMD = "systemctl restart slurmd"
 # The complaint about slurm.conf is left out: it outlives the difference, which is measured.
 _ABOUT_AN_OUTAGE = r"error(?!.*different slurm\.conf)|DRAIN|DOWN|rebooted"
 _NODE_LIST = re.compile(r"(?<![\w.-])[A-Za-z][\w.-]*(?:\[[\d,-]+\][\w.-]*)*")
@@ -31,36 +33,36 @@ class _Member:
     """One of the nodes that a finding is about."""
 
     case: Case
+    results: Sequence[Result]
     seen: Observation
     has_owner: bool  # a person has to be asked before a resume
 
 
-def explain(cases: Sequence[Case], working: Collection[str], controller_log: Log) -> list[Finding]:
-    """`working` names nodes that are known to be in service."""
-    promises: dict[str, list[Observation]] = defaultdict(list)
-    for name, seen in check_promises([case for case in cases if not is_another_host(case)], working):
-        promises[name].append(seen)
+def explain(
+    cases: Sequence[Case], results: Mapping[str, Sequence[Result]], outcomes: Sequence[Finding], controller_log: Log
+) -> list[Finding]:
     groups: dict[tuple[Hashable, Resume], list[_Member]] = defaultdict(list)
     for case in cases:
-        if observations := observe(case, promises[case.node.name]):
+        name = case.node.name
+        if observations := observe(case, results[name], [each for each in outcomes if name in each.subjects]):
             first, *rest = observations
             verdicts = [seen.resume for seen in observations]
             for seen in (replace(first, evidence=first.evidence + _logged(case, controller_log)), *rest):
-                groups[seen.key, min(verdicts, key=rank)].append(_Member(case, seen, Resume.ASK_OWNER in verdicts))
+                member = _Member(case, results[name], seen, Resume.ASK_OWNER in verdicts)
+                groups[seen.key, min(verdicts, key=rank)].append(member)
     ordered = sorted(groups.items(), key=lambda group: (order(group[1][0].seen), -len(group[1])))
     return [_tell(members, verdict) for (_, verdict), members in ordered]
 
 
 def together(observations: Mapping[str, Observation]) -> Finding:
     """One finding for hosts whose observations have the same key. Whether to resume is for the caller to add."""
-    witnesses: dict[Evidence, list[str]] = defaultdict(list)
+    seen_on: dict[Evidence, list[str]] = defaultdict(list)
     for name, seen in observations.items():
         for each in seen.evidence:
-            witnesses[Evidence(re.sub(rf"(?<= ){re.escape(name)}\b(?![.-])", "\0", each.source), each.text)].append(
-                name
-            )
+            source = re.sub(rf"(?<= ){re.escape(name)}\b(?![.-])", "\0", each.source)
+            seen_on[Evidence(source, each.text)].append(name)
     evidence = tuple(
-        replace(each, source=each.source.replace("\0", hostlist.brief(names))) for each, names in witnesses.items()
+        replace(each, source=each.source.replace("\0", hostlist.brief(names))) for each, names in seen_on.items()
     )
     least_sure = max(observations.values(), key=lambda seen: list(Confidence).index(seen.confidence))
     finding = replace(least_sure, evidence=evidence[:_MOST_EVIDENCE]).finding(sorted(observations))
@@ -68,30 +70,15 @@ def together(observations: Mapping[str, Observation]) -> Finding:
     return replace(finding, next_steps=steps)
 
 
-def unread_on(hosts: Iterable[Host]) -> list[Unread]:
-    """What could not be read, with hosts that have the same gap in one line."""
-    gaps: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for host in hosts:
-        if host.barrier:
-            gaps["SSH", str(host.barrier).replace(host.name, "\0")].append(host.name)
-        for call, output in host.outputs.items():
-            if not output.ok:
-                label = f"{call.args[0][1]}'s log" if call.command is probes.LOG else call.command.label
-                gaps[label, output.why].append(host.name)
-        if host.output(probes.PROCESSES) and not host.processes:
-            gaps["ps", "/proc hides other users' processes; add the account to the group in its gid="].append(host.name)
-    return [
-        Unread(f"{label} on {hostlist.fold(names)}", why.replace("\0", hostlist.brief(names)))
-        for (label, why), names in gaps.items()
-    ]
+def drain_reason(finding: Finding) -> str:
+    return clip(OWN_PREFIX + finding.summary.removesuffix("."), 150)
 
 
 def _logged(case: Case, log: Log) -> tuple[Evidence, ...]:
     """The controller's last words on the node. It writes hostlists, which a search for the name would miss."""
     if not case.node.out or not (case.host.outputs or case.host.barrier):  # the latter is outside the sample
         return ()
-    start = case.node.since or case.node.read_at
-    recent = log.since(start - timedelta(minutes=15) if start else None).matching(_ABOUT_AN_OUTAGE)
+    recent = log.since(case.lead_up(timedelta(minutes=15))).matching(_ABOUT_AN_OUTAGE)
     about = [line for line in recent.lines[-200:] if case.node.name in _names(line[1])]
     return Log(log.source, tuple(about)).evidence(2)
 
@@ -107,8 +94,10 @@ def _tell(members: Sequence[_Member], verdict: Resume) -> Finding:
     steps, detail, actions = list(finding.next_steps), finding.detail, finding.actions
     broken = members[0].seen.resume is Resume.WILL_FAIL
     no_slurmd = hostlist.fold(member.case.node.name for member in members if slurmd_is_down(member.case))
-    if broken and no_slurmd and not any("restart slurmd" in (step.command or "") for step in steps):
-        steps.append(Step("Start slurmd, which is down too.", "systemctl restart slurmd", no_slurmd, "root"))
+    if broken and no_slurmd and not any(_START_SLURMD in (step.command or "") for step in steps):
+        steps.append(Step("Start slurmd, which is down too.", _START_SLURMD, no_slurmd, "root"))
+    if verdict is Resume.READY and members[0].seen.role is not Role.ASIDE:
+        detail += f" {coverage([member.results for member in members])}"
     if broken and (serving := [node.name for node in nodes if not node.taken_out and "COMPLETING" not in node.flags]):
         detail += f" Slurm may still send jobs to {hostlist.brief(serving)}: drain it unless you can mend it now."
         actions += ("drain",)
@@ -128,5 +117,7 @@ def _tell(members: Sequence[_Member], verdict: Resume) -> Finding:
         resume=verdict,
         next_steps=tuple(steps),
         actions=actions,
+        drain_reason=finding.drain_reason or drain_reason(finding) if "drain" in actions else "",
+        private=finding.private or members[0].seen.wording == "overwritten",  # which quotes accounting's events
         outage=outage_of(out) if out else None,
     )

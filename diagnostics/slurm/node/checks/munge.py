@@ -1,16 +1,23 @@
-"""MUNGE between a host and the controller: the key and the clocks."""
+"""Whether a host and the controller trust each other's credentials: the MUNGE key, and the clocks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from diagnostics.findings import Confidence, Evidence, Resume
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.evidence import MungeStatus
+from diagnostics.findings import Confidence, Evidence, Resume, Unread
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import NodeCheck
+from diagnostics.slurm.node.checks.munged import munged_is_down
 from diagnostics.slurm.node.host import Control, Host
-from diagnostics.slurm.node.munged import check_munged
 from diagnostics.slurm.node.observation import Observation, Role
+from diagnostics.slurm.node.readings.credentials import DECODE, ENCODE, MungeStatus
+from diagnostics.slurm.node.readings.identity import IDENTITY
+from diagnostics.slurm.node.readings.units import UNITS
+from diagnostics.transport.commands import Call, Command
 from diagnostics.words import clip, duration
+
+TIME_SYNC = Command("node.time-sync", "timedatectl 2>&1 | grep -i synchronized; true", label="timedatectl")
+
 
 DRIFT_SHARE = 0.2  # of a credential's life
 _PROBE_SECONDS = 25  # the longest that a reading of a clock waits to be sent
@@ -30,11 +37,25 @@ class Skew:
         return max(self.low, -self.high, 0)
 
 
-def check_munge(host: Host, control: Control) -> Iterator[Observation]:
-    if control.uses_munge:
-        yield from check_munged(host)
-        yield from _check_key(host, control)
-    yield from check_clock(host, control)
+def decode_probes(sender: Host, control: Control) -> list[Call]:
+    """What opens the sender's credential, if it has made one."""
+    if not (control.uses_munge and sender.made and sender.made.credential):
+        return []
+    return [DECODE(sender=sender.name, credential=sender.made.credential)]
+
+
+def disagreement_probes(host: Host, control: Control) -> list[Call]:
+    """If anything is amiss, the host makes a credential too, for the controller to open."""
+    skew = measure_skew(host, control)
+    drifts = skew and abs(skew.likeliest) >= control.credential_seconds * DRIFT_SHARE
+    amiss = drifts or keys_differ(host) or (host.route and not host.is_heard)
+    calls = [TIME_SYNC()] if drifts else []
+    return [*calls, ENCODE()] if amiss and control.uses_munge and not munged_is_down(host) else calls
+
+
+def check_key_and_clock(host: Host, control: Control) -> Iterator[Observation]:
+    yield from _check_key(host, control)
+    yield from _check_clock(host, control)
 
 
 def keys_differ(host: Host) -> bool:
@@ -56,7 +77,7 @@ def measure_skew(host: Host, control: Control) -> Skew | None:
     return Skew(gap - _PROBE_SECONDS, gap + _PROBE_SECONDS, gap)
 
 
-def check_clock(host: Host, control: Control) -> Iterator[Observation]:
+def _check_clock(host: Host, control: Control) -> Iterator[Observation]:
     skew, limit = measure_skew(host, control), control.credential_seconds
     if not skew or skew.at_least < limit * DRIFT_SHARE:
         return
@@ -116,7 +137,7 @@ def _time_sync(host: Host) -> tuple[str, str]:
         return "", "No time sync service is installed there."
     if unit.state != "active":
         return unit.name, f"Its time sync, {unit.name}, is not running."
-    status = host.read(probes.TIME_SYNC, lambda output: clip(output.stdout, 80)) or ""
+    status = host.read(TIME_SYNC, lambda output: clip(output.stdout, 80)) or ""
     if status.endswith("yes"):
         return unit.name, f"{unit.name} runs there and claims to be synchronised, so compare the two hosts' sources."
     return unit.name, f"{unit.name} runs there" + (", but is not synchronised." if status.endswith("no") else ".")
@@ -128,3 +149,19 @@ def _rounded(seconds: float) -> str:
     if seconds < 2 * 3600 - 30:
         return f"{round(seconds / 60)} min"
     return f"{round(seconds / 3600)} h" if seconds < 2 * 86400 else f"{round(seconds / 86400):,} days"
+
+
+def _rule(case: Case) -> Iterator[Observation | Unread]:
+    found = list(check_key_and_clock(case.host, case.control))
+    yield from found
+    tried = case.host.route or case.host.opened
+    if tried and not (found or case.host.authenticates or munged_is_down(case.host)):
+        yield Unread("authentication", "no credential got through, in either direction")
+
+
+KEY_AND_CLOCK = NodeCheck(
+    subject="authentication",
+    probes=lambda case: [IDENTITY(), UNITS(), *decode_probes(case.control.host, case.control)],
+    follow_up=lambda case: disagreement_probes(case.host, case.control),
+    rule=_rule,
+)

@@ -1,4 +1,4 @@
-"""The prolog, the epilog and the health check. None can be run read-only, so none can be proven mended."""
+"""The prolog and the epilog. Neither can be run read-only, so neither can be proven mended."""
 
 import re
 from collections.abc import Iterator
@@ -7,12 +7,27 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
 
 from diagnostics.findings import Confidence, Evidence, Resume, Severity
-from diagnostics.slurm.node import probes
-from diagnostics.slurm.node.host import Case
-from diagnostics.slurm.node.observation import Observation
-from diagnostics.slurm.node.storage import mount_points
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import NodeCheck
+from diagnostics.slurm.node.observation import Observation, Role
+from diagnostics.slurm.node.readings.config_files import READ_CONF
 from diagnostics.system import PastReason
-from diagnostics.words import age, clip, listed, moment
+from diagnostics.transport.commands import Command
+from diagnostics.words import age, listed, moment
+
+# Each script's mode and change time, and what is wrong with its first line: crlf, or an interpreter that is absent.
+SCRIPT_FILES = Command(
+    "node.scripts",
+    rf"""{READ_CONF}
+    for key in Prolog Epilog; do for path in $(settings $key); do
+      status=$(stat -L -c '%a %Z' "$path" 2>&1)
+      flaw=$(sed -nE 's/^#!.*\r$/crlf/p; s/^#! *(\/\S*).*/\1/p; q' "$path" 2>/dev/null)
+      case $flaw in /*) case $(stat -L "$flaw" 2>&1) in *'No such file'*) ;; *) flaw= ;; esac ;; esac
+      echo "$key $path $status" $flaw; done; done""",
+    label="prolog and epilog",
+    seconds=10,
+)
+
 
 SCRIPT_OF = {"node.prolog-failed": "Prolog", "node.epilog-failed": "Epilog"}
 _STATUS = re.compile(r"(?P<mode>[0-7]+) (?P<changed>\d+) ?(?P<flaw>.*)")
@@ -21,7 +36,7 @@ _SLOW_SECONDS = 15
 _HUNG_SECONDS = 60
 
 
-def check_running_scripts(case: Case) -> Iterator[Observation]:
+def _check_running(case: Case) -> Iterator[Observation]:
     """A hung script drains nothing: the node just stays completing, or its job never starts."""
     processes = case.host.processes
     if not processes:
@@ -43,10 +58,11 @@ def check_running_scripts(case: Case) -> Iterator[Observation]:
         if oldest.seconds >= _HUNG_SECONDS:
             yield Observation(cause, "hangs", values, evidence, confidence=Confidence.LIKELY)
         else:
-            yield Observation(cause, "slow", values, evidence, Resume.UNKNOWN, Confidence.POSSIBLE, Severity.WARNING)
+            slow = Observation(cause, "slow", values, evidence, Resume.UNKNOWN, Confidence.POSSIBLE, Severity.WARNING)
+            yield replace(slow, role=Role.MOMENTARY)
 
 
-def check_script_files(case: Case) -> Iterator[Observation]:
+def _check_files(case: Case) -> Iterator[Observation]:
     """A script that cannot even start fails the next job, whatever took the node out."""
     for cause, key in SCRIPT_OF.items():
         for path, status in _files(case, key):
@@ -68,14 +84,14 @@ def _flaw(path: str, status: str) -> tuple[str, str] | None:
 
 
 def _files(case: Case, key: str) -> list[tuple[str, str]]:
-    text = case.host.read(probes.SCRIPTS, lambda output: output.stdout) or ""
+    text = case.host.read(SCRIPT_FILES, lambda output: output.stdout) or ""
     return re.findall(rf"^{key} (\S+) (.*)", text, re.MULTILINE)
 
 
 def failed_script(case: Case, cause: str, failure: PastReason) -> Observation:
     key = SCRIPT_OF[cause]
-    evidence = case.host.log("slurmd").since(failure.start - timedelta(minutes=10)).matching(f"(?i){key}").evidence()
-    if broken := next((seen for seen in check_script_files(case) if seen.cause == cause), None):
+    evidence = case.host.log("slurmd").since(case.lead_up(timedelta(minutes=10))).matching(f"(?i){key}").evidence()
+    if broken := next((seen for seen in _check_files(case) if seen.cause == cause), None):
         return replace(broken, evidence=evidence)  # folds into that one
     changed = {
         path: datetime.fromtimestamp(int(found["changed"]), UTC)
@@ -92,10 +108,8 @@ def failed_script(case: Case, cause: str, failure: PastReason) -> Observation:
     return Observation(cause, "unchanged", {"script": listed(list(changed), 3)}, evidence, Resume.UNKNOWN)
 
 
-def failed_health_check(case: Case, failure: PastReason) -> Observation:
-    values = {"check": clip(failure.reason.removeprefix("NHC:").removesuffix(" : Not responding"), 200)}
-    unmounted, mounted = re.search(r"check_fs_mount: +(\S+) not mounted", failure.reason), mount_points(case.host)
-    if unmounted and mounted and unmounted[1] not in mounted:
-        evidence = (Evidence(f"/proc/self/mounts on {case.node.name}", f"{unmounted[1]} is not there"),)
-        return Observation("node.health-check", "unmounted", {"path": unmounted[1]}, evidence)
-    return Observation("node.health-check", "failed", values, resume=Resume.UNKNOWN)
+SCRIPTS = NodeCheck(
+    subject="script files",
+    probes=lambda case: [SCRIPT_FILES()],
+    rule=lambda case: [*_check_running(case), *_check_files(case)],
+)

@@ -1,0 +1,111 @@
+"""The disks under slurmd's spool directory and TmpFS."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from diagnostics.findings import Evidence
+from diagnostics.slurm.config.edits import redefine, roll_out
+from diagnostics.slurm.node.case import Case
+from diagnostics.slurm.node.check import NodeCheck
+from diagnostics.slurm.node.host import Host
+from diagnostics.slurm.node.observation import Observation
+from diagnostics.slurm.node.readings.config_files import READ_CONF
+from diagnostics.transport.commands import Command, Output
+
+FREE_SPACE = Command(
+    "node.disks",
+    rf"""{READ_CONF}
+    for key in $keys; do
+      path=$(setting "$key" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g")
+      case $key in TmpFS) : "${{path:=/tmp}}" ;; SlurmdSpoolDir) : "${{path:=/var/spool/slurmd}}" ;; esac
+      [ -z "$path" ] || echo "$key $path" $(stat -L -c '%U %a' "$path" 2>&1 && stat -f -c '%S %b %a %c %d' "$path" &&
+        findmnt -n -o OPTIONS -T "$path" | tail -n 1 | tr , '\n' | grep -xE 'ro|noexec')
+    done""",
+    {"keys": "SlurmdSpoolDir TmpFS|StateSaveLocation"},
+    label="free space",
+    seconds=10,
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Disk:
+    setting: str
+    path: str
+    missing: bool = False
+    owner: str = ""
+    mode: int = 0
+    size_mb: int | None = None
+    options: tuple[str, ...] = ()  # of "ro" and "noexec", those that it is mounted with
+    lacks: str = ""  # "space" or "inodes"
+
+
+def _parse(output: Output) -> dict[str, Disk]:
+    disks = {}
+    for setting, path, rest in re.findall(r"^(\w+) (\S+) (.*)", output.stdout, re.MULTILINE):
+        if not (match := re.fullmatch(r"(\S+) ([0-7]+) (\d+) (\d+) (\d+) (\d+) (\d+)([\w ]*)", rest)):
+            disks[setting] = Disk(setting=setting, path=path, missing="No such file" in rest)
+            continue
+        block, blocks, free, inodes, free_inodes = map(int, match.groups()[2:7])
+        disks[setting] = Disk(
+            setting=setting,
+            path=path,
+            owner=match[1],
+            mode=int(match[2], 8),
+            size_mb=blocks * block // 2**20,
+            options=tuple(match[8].split()),
+            lacks=shortage(block, blocks, free, inodes, free_inodes),
+        )
+    return disks
+
+
+def shortage(block_bytes: int, blocks: int, free: int, inodes: int, free_inodes: int) -> str:
+    """What a file system has run out of, by the figures of `stat -f`: "space", "inodes" or nothing."""
+    if free * block_bytes < 2**20 and free * 100 < blocks:
+        return "space"
+    return "inodes" if inodes and not free_inodes else ""
+
+
+def disks_of(host: Host) -> Mapping[str, Disk]:
+    return host.read(FREE_SPACE, _parse) or {}
+
+
+def _rule(case: Case) -> Iterator[Observation]:
+    yield from _check_spool(case)
+    for disk in disks_of(case.host).values():
+        values = {"path": disk.path, "setting": disk.setting}
+        if "ro" in disk.options:
+            mounted = Evidence(f"findmnt on {case.node.name}", f"{disk.path}: ro")
+            yield Observation("node.disk-read-only", "measured", values, (mounted,))
+            break
+        if disk.lacks:
+            evidence = (Evidence(f"stat -f on {case.node.name}", f"{disk.path}: no {disk.lacks} left"),)
+            yield Observation("node.disk-full", disk.lacks, values, evidence)
+            break  # they are usually one file system
+    tmp, promised = disks_of(case.host).get("TmpFS"), case.node.tmp_disk_mb
+    overridden = "config_overrides" in case.control.setting("SlurmdParameters").lower()
+    if tmp and tmp.size_mb is not None and tmp.size_mb < promised and not overridden:
+        sizes = {"path": tmp.path, "found": f"{tmp.size_mb:,}", "configured": f"{promised:,}"}
+        evidence = (Evidence(f"stat -f on {case.node.name}", f"{tmp.path}: {tmp.size_mb} MiB"),)
+        conf, names, steps = case.control.conf, [case.node.name], None
+        if conf and case.node.name in conf.nodes:
+            steps = roll_out(
+                conf, redefine(conf, names, {"TmpDisk": tmp.size_mb * 98 // 100}), restart=True, nodes=names
+            )
+        yield Observation("node.low-tmp-disk", "measured", sizes, evidence, steps=steps)
+
+
+def _check_spool(case: Case) -> Iterator[Observation]:
+    spool = disks_of(case.host).get("SlurmdSpoolDir")
+    if not spool:
+        return
+    if "noexec" in spool.options:
+        evidence = Evidence(f"findmnt on {case.node.name}", f"{spool.path}: noexec")
+        yield Observation("node.spool-dir", "noexec", {"path": spool.path}, (evidence,))
+    # slurmd makes it at start. A path with %n in it is only the probe's guess.
+    elif spool.missing and case.host.slurmd_answers and spool.path == case.control.setting("SlurmdSpoolDir"):
+        evidence = Evidence(f"stat on {case.node.name}", f"{spool.path}: No such file or directory")
+        yield Observation("node.spool-dir", "missing", {"path": spool.path}, (evidence,), actions=("restart-slurmd",))
+
+
+DISKS = NodeCheck(subject="disks", probes=lambda case: [FREE_SPACE(keys="SlurmdSpoolDir TmpFS")], rule=_rule)
