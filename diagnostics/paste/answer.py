@@ -8,7 +8,7 @@ from typing import BinaryIO
 from diagnostics.errors import BadInput
 from diagnostics.findings import Evidence, Finding, Report, Unread
 from diagnostics.masking import mask
-from diagnostics.paste import job_output, known, recovery
+from diagnostics.paste import job_output, known, queue, recovery
 from diagnostics.paste.reading import MAX_BYTES, SizeLimit, Unreadable, read_blocks
 from diagnostics.signatures.judge import judge
 from diagnostics.signatures.matches import MOST_SUBJECTS, Matches
@@ -51,6 +51,7 @@ class _Read:
     unread: list[Unread] = field(default_factory=list)
     limit: SizeLimit = field(default_factory=SizeLimit)
     files: int = 0
+    tables: dict[str, str] = field(default_factory=dict)  # the files that may be output of sinfo or squeue
     start: str = ""  # of the first file that has any text
 
 
@@ -65,7 +66,7 @@ def explain(files: Iterable[tuple[str, BinaryIO]], site: Signatures | None = Non
     # A lone paste is mostly a fragment of a config, in which what is missing proves nothing.
     whole = read.files > 1 or any("slurm.conf" in name for name in read.configs)
     findings = judge(read.matches, signatures, _compare(read.configs) if whole else ())
-    findings = job_output.merge(findings, read.failures)
+    findings = job_output.merge(queue.with_sinfo(findings, read.tables), read.failures)
     past = recovery.findings(read.over)
     crowded = dict.fromkeys(each.source for each in read.matches if each.overflowed)
     read.unread += (Unread(name, f"one message names over {MOST_SUBJECTS:,} nodes or jobs") for name in crowded)
@@ -98,6 +99,8 @@ def _read_file(name: str, file: BinaryIO, signatures: Signatures, read: _Read) -
     read.failures += output.findings(scanner.matches)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     read.start = read.start or text.strip()
+    if (read.files == 1 or "NODELIST" in text) and sum(map(len, read.tables.values())) < _CONFIG_CHARACTERS:
+        read.tables[source] = text
     if name.endswith(".conf") or compiled(_CONFIG_LINE).search(text.encode(errors="ignore")):
         if len(text) > _CONFIG_CHARACTERS or sum(map(len, read.configs.values())) > _ALL_CONFIG_CHARACTERS:
             read.unread.append(Unread(source, "searched, but too much to compare with the other files"))

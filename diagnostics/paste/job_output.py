@@ -7,10 +7,13 @@ from dataclasses import replace
 from diagnostics.causes import catalogue, cause
 from diagnostics.findings import Blame, Confidence, Evidence, Finding
 from diagnostics.signatures import wording
+from diagnostics.signatures.cleaning import clean
 from diagnostics.signatures.first_error import OUTLIVED_AFTER, FirstError, count_progress, first_error
 from diagnostics.signatures.matches import Matches
 from diagnostics.signatures.patterns import compiled
+from diagnostics.signatures.signatures import Role
 from diagnostics.signatures.subjects import is_job
+from diagnostics.slurm.failed.pasted import findings_in_table
 from diagnostics.words import count
 
 _MOST_KEPT = 2**20  # characters
@@ -20,8 +23,14 @@ _TAKE_THE_NODE = ("failure.node-failure", "failure.preempted")
 _JOB_ID = re.compile(r"(?:\*\*\* (?:JOB|STEP) |\bStepId=|step for job |/job0*(?=\d+/slurm_script)|\bJobId=)(\d{1,12})")
 _FROM_A_JOB = (
     r"slurmstepd|\bsrun:|slurm_script|CANCELLED AT|JobState=|\[rank ?\d|\bNCCL\b|\bMPI_|mpirun|torch\.distributed"
+    r"|\bsbatch\b|\bslurm-\d+|\bepoch\b|nextflow|snakemake|_job_complete|local_rank|it/s\]|\bworkflow\b|\bpipeline\b"
 )
-_FROM_A_DAEMON = r"\b(?:slurmctld|slurmdbd|munged|clustermgtd|computemgtd|mesos-\w+)\b"
+_FROM_A_SERVICE = (
+    r"\b(?:slurm(?:ctld|dbd|d|restd)|munged?|systemd|kernel:|\w+mgtd|slurm_plugin|pcluster|parallelcluster|cfn-\w+"
+    r"|mesos\w*|marathon|zookeeper|dcos|kubelet)\b"
+)
+# A service logs errors and goes on, so its last one is no ending.
+_KEEPS_RUNNING = r"^.{0,40}\d\d:\d\d:\d\d|^\S+ +\| |\b(?:listening|serving|server|service|daemon|agent)\b"
 
 
 class JobOutput:
@@ -41,14 +50,28 @@ class JobOutput:
             self._end = (self._end[1], block)
 
     def findings(self, faults: Sequence[Matches]) -> list[Finding]:
-        """Beside a fault of the cluster in the same file, an error counts only if a job plainly printed it."""
+        """From the job's own output, and from Slurm's records of jobs, such as a table of sacct."""
         text = self._kept + "".join(self._end)
-        data = text.encode(errors="ignore")
-        from_a_job, shown = bool(compiled(_FROM_A_JOB).search(data)), any(not each.weak for each in faults)
-        if not from_a_job and (shown or compiled(_FROM_A_DAEMON).search(data)):
+        recorded = findings_in_table("\n".join(clean(text).bare))
+        ended_by_slurm = [each for each in recorded if each.cause in (*_TAKE_THE_NODE, "failure.out-of-memory")]
+        logged = self._in_output(text, faults)
+        if any(each.confidence is not Confidence.POSSIBLE for each in recorded):
+            logged = [each for each in logged if each.confidence is not Confidence.POSSIBLE]
+        # The record of a job whose log says why is the same failure, told less well.
+        told = {job for each in logged for job in each.subjects}
+        alone = len({job for each in recorded for job in each.subjects}) == 1
+        others = [each for each in recorded if not (logged and (alone or told.issuperset(each.subjects)))]
+        return list(dict.fromkeys([*ended_by_slurm, *logged, *others]))
+
+    def _in_output(self, text: str, faults: Sequence[Matches]) -> list[Finding]:
+        """Beside a fault of the cluster in the same file, an error counts only if a job plainly printed it."""
+        from_a_job, shown = _shows(_FROM_A_JOB, text), any(not each.weak for each in faults)
+        if not from_a_job and (shown or _shows(_FROM_A_SERVICE, text)):
             return []
         error = first_error(text)
         if error is None or (error.weak and any(not is_job(each.signature.cause) for each in faults)):
+            return []
+        if error.signature.role is Role.LAST_WORDS and (faults or (not from_a_job and _shows(_KEEPS_RUNNING, text))):
             return []
         hinted = {quote.text for each in faults if each.weak for quote in each.quotes}
         if error.line in hinted and error.cause not in _TAKE_THE_NODE:
@@ -67,6 +90,10 @@ def merge(faults: Sequence[Finding], failures: Sequence[Finding]) -> list[Findin
         return [*by_cause.values(), *(each for each in faults if not each.cause.startswith(("munge.", "rpc.")))]
     deeper = [each for each in faults if _may_explain_a_failure(each)] if by_cause else faults
     return [*deeper, *by_cause.values(), *(each for each in faults if each not in deeper)]
+
+
+def _shows(pattern: str, text: str) -> bool:
+    return bool(compiled(pattern).search(text.encode(errors="ignore")))
 
 
 def _may_explain_a_failure(fault: Finding) -> bool:

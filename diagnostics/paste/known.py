@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache, lru_cache
 
+from diagnostics.causes import Cause
 from diagnostics.masking import mask
 from diagnostics.paste import offers
 from diagnostics.signatures.interpreters import INTERPRETERS, Values
@@ -28,6 +29,12 @@ def pending_reason(values: Values) -> str | None:
     return f"{known.code}: {known.explanation}" if shown else known.explanation
 
 
+def cause_of_reason(values: Values) -> Cause | None:
+    """Power saving is a cluster's ordinary work, and no finding."""
+    known = recognise_reason(values["words"])
+    return known[0] if known and known[0].id != "node.power-down" else None
+
+
 def own_words(values: Values) -> str | None:
     """A node's Reason is somebody's own if no program is known to write it."""
     if _is_a_programs(values["words"]):
@@ -43,5 +50,5 @@ def _is_a_programs(reason: str) -> bool:
 
 @cache
 def _built_in() -> Signatures:
-    of_offers = {each.__name__: each for each in (offers.offer, offers.offer_is_short, offers.offer_is_ample)}
-    return of_faults({**INTERPRETERS, **of_offers, "reason": pending_reason, "own_words": own_words})
+    named = (offers.offer, offers.offer_is_short, offers.offer_is_ample, own_words, cause_of_reason)
+    return of_faults({**INTERPRETERS, **{each.__name__: each for each in named}, "reason": pending_reason})

@@ -37,6 +37,7 @@ _PREFIX = re.compile(rf"\n(?:(?:{'|'.join(_PREFIXES)}) ?){{1,8}}", re.IGNORECASE
 _LOGGED_BY = re.compile(_SYSLOG, re.IGNORECASE)
 
 _HEADING = re.compile(r"\s*(?:[A-Z][A-Z_()/:]+\s+){2,}(?:NODELIST|STATE|REASON)[A-Z()]*\s*")
+_PASTE_LINES = 1000  # a longer text is a file, which no terminal has wrapped
 _NARROWEST = 30
 _USUAL_WIDTHS = {60, 72, 76, 80, 100, 120, 132}
 _TERMINAL_WIDTHS = {80, 100, 120, 132}
@@ -88,6 +89,8 @@ def unwrapped(lines: Lines) -> Lines | None:
 
     Bytes that were not UTF-8 are left out too, as one may stand inside a word.
     """
+    if len(lines.bare) > _PASTE_LINES:
+        return None
     lengths = Counter(map(len, lines.shown))
     longest = max(lengths)
     widths = {

@@ -10,7 +10,7 @@ from itertools import filterfalse, islice, zip_longest
 from diagnostics.findings import Blame
 from diagnostics.masking import mask
 from diagnostics.signatures import ranks
-from diagnostics.signatures.cleaning import clean
+from diagnostics.signatures.cleaning import clean, unwrapped
 from diagnostics.signatures.hits import Block, Hit
 from diagnostics.signatures.patterns import compiled
 from diagnostics.signatures.signatures import Role, Signature, Signatures, of_job_output
@@ -31,7 +31,7 @@ _WARNING = re.compile(
 _CARRYING_ON = re.compile(r"\b(?:retrying|will retry|falling back|continuing)\b", re.IGNORECASE)
 _DROPPED = ("Exception ignored", "--- Logging error")
 _CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause", re.IGNORECASE)
-_SURVIVED_AFTER = 25  # lines of any kind before the next error
+_SURVIVED_AFTER = {Role.SURVIVABLE: 25, Role.LAST_WORDS: 8}  # lines of any kind before the next error
 _MOST_HITS = 300  # of one signature
 
 
@@ -53,6 +53,8 @@ class FirstError:
 def first_error(text: str) -> FirstError | None:
     """None if the text holds only warnings, and errors that the job went on working after."""
     block = Block(clean(text))
+    if not any(block.hits(_signatures().candidates(block.text))):
+        block = Block(unwrapped(block.lines) or block.lines)
     errors = _errors(block)
     if not errors:
         return None
@@ -70,7 +72,7 @@ def first_error(text: str) -> FirstError | None:
         host=host,
         blame=signature.blame,
         needs_witness=signature.needs_witness,
-        weak=signature.role in (Role.FALLOUT, Role.EXIT) or first.is_in_prose,
+        weak=signature.role in (Role.FALLOUT, Role.LAST_WORDS, Role.EXIT) or first.is_in_prose,
         values={name: value for name, value in first.values.items() if value in line},
         followers=len({ranks.rank_of(hit) for hit in errors} - {rank, None}) if rank is not None else 0,
     )
@@ -111,10 +113,10 @@ def _progress(block: Block) -> list[int]:
 
 def _is_passed(hit: Hit, following: Hit | None, block: Block, progress: Sequence[int]) -> bool:
     """Whether the script went on after the error, or Python turned it into one that says more."""
-    if hit.signature.role is Role.SURVIVABLE:
+    if most := _SURVIVED_AFTER.get(hit.signature.role):
         end = following.first if following else len(block.lines.bare)
         printed = sum(1 for line in block.lines.bare[hit.last + 1 : end] if line[:1].strip())
-        return printed > _SURVIVED_AFTER or bisect_right(progress, hit.first) < len(progress) - 1
+        return printed > most or bisect_right(progress, hit.first) < len(progress) - 1
     chained = any(map(_CHAINED.search, block.lines.bare[hit.last + 1 : hit.last + 4]))
     return chained and hit.signature.cause == "failure.program-error" and following is not None
 

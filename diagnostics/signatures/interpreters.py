@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from diagnostics.causes import Cause
 from diagnostics.words import duration
 
 Values = Mapping[str, str]
-Interpreter = Callable[[Values], str | None]
+Interpreter = Callable[[Values], str | Cause | None]  # a Cause: the match is of that one, not of the signature's own
 
 _SHORTEST_CREDENTIAL_LIFE = timedelta(seconds=60)
 _ZONE_STEP_SECONDS = 1800

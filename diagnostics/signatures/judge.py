@@ -18,7 +18,7 @@ def judge(matched: Iterable[Matches], known: Signatures, measured: Sequence[Find
     by_cause: dict[str, list[Matches]] = {finding.cause: [] for finding in measured}
     shown = set(by_cause)
     written = {signature: place for place, signature in enumerate(known.signatures)}
-    for seen in sorted(matched, key=lambda each: (each.weak, written[each.signature])):
+    for seen in sorted(matched, key=lambda each: (each.weak, written.get(each.signature, len(written)))):
         by_cause.setdefault(seen.signature.cause, []).append(seen)
         if not seen.weak:
             shown.add(seen.signature.cause)

@@ -27,7 +27,11 @@ _SHORT_FORMS = {
     "{denied}": (  # EACCES, in the host's language or cut short
         r"(?:Perm(?:is|ess|\w*(?:>|\.\.\.))|Operation\s+not\s+permitted|Keine\s+Berechtigung|Отказано|权限不够|許可がありません|허가\s+거부)"
     ),
-    "{exception_at}": r"(?:^|\S: )[ \t|]*",  # a line's start, also after a host's name or in a group of exceptions
+    "{exception_at}": r'(?:^|\S: "?)[ \t|]*',  # a line's start, also after a host's name or in a group of exceptions
+    "{exited}": (  # what leads up to an exit status, as shells, launchers and workflow engines report one
+        r"\b(?:exit(?:ed)?(?:\s+(?:with|an?|error|exit))*[\s_]*(?:code|status)|return[\s_]*code|WEXITSTATUS)"
+        r"(?:\s+of)?[\s:=(]{1,12}"
+    ),
     "{pending}": (
         r"(?:\(|\b(?:state_)?Reason\W{1,4}"
         r"|\b(?:PD|PENDING)[\s|,]+(?:(?:[^\s|,]+[\s|,]+){0,8}?(?:[\d:-]+|N/A|\(null\))[\s|,]+)?)"

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
 
-from diagnostics.causes import fill, holes
+from diagnostics.causes import Cause, fill, holes
 from diagnostics.masking import mask
 from diagnostics.signatures import subjects
 from diagnostics.signatures.cleaning import Lines, clean, unwrapped
@@ -16,7 +18,6 @@ from diagnostics.signatures.signatures import Signature, Signatures
 from diagnostics.words import clip
 
 _MOST_QUOTED = 3
-_PASTE_LINES = 1000  # a longer text is a file, which no terminal has wrapped
 
 
 class Scanner:
@@ -39,7 +40,7 @@ class Scanner:
         left = self._repeats.count(lines.shown, lines.bare, self.lines_read)
         block = Block(above + Lines(lines.shown, left), whole)
         self._note_all(block.hits(self._signatures.candidates(block.text), len(above.bare)), len(above.bare))
-        if not self.lines_read and len(lines.bare) < _PASTE_LINES:
+        if not self.lines_read:
             self._read_mended(whole)
         self.lines_read += len(lines.bare)
         self._above = whole.lines.tail(CONTEXT_LINES, LINE_BYTES)
@@ -68,6 +69,8 @@ class Scanner:
         sentence = self._signatures.interpreters[signature.interpret](hit.values) if signature.interpret else ""
         if sentence is None:
             return None
+        if isinstance(sentence, Cause):
+            signature, sentence = _of_cause(signature, sentence.id), ""
         if signature not in self._found:
             self._found[signature] = Matches(signature, self._source)
         matches = self._found[signature]
@@ -79,6 +82,11 @@ class Scanner:
             self._quoted.add(kind)
             matches.quotes.append(_quote(hit, sentence, subjects.expand(signature.cause, named)))
         return Noted(hit, matches, named, nodes)
+
+
+@cache
+def _of_cause(signature: Signature, cause_id: str) -> Signature:
+    return replace(signature, cause=cause_id)
 
 
 def _is_ruled_out(signature: Signature, paste: Block) -> bool:

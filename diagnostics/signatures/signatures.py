@@ -26,6 +26,7 @@ class Role(StrEnum):
     ERROR = "error"
     SURVIVABLE = "survivable"  # an error after which a script usually goes on
     FALLOUT = "fallout"  # what the other ranks say when one has died
+    LAST_WORDS = "last-words"  # any other error, if the output ends soon after it
     EXIT = "exit"  # says only that something ended badly
 
 

@@ -91,8 +91,10 @@ def steps(cause: Cause, quotes: Sequence[tuple[Matches, Quote]], names: Sequence
         filled(step, quote.subjects or names, quote.values)
         for each, quote in quotes
         for step in each.signature.steps
-        if _is_safe(step, quote.values)
+        if not each.signature.meaning and _is_safe(step, quote.values)
     ]
+    if quotes and quotes[0][0].signature.meaning:  # it tells the whole story in its own way
+        return tuple(filled(step, names, {}) for step in quotes[0][0].signature.steps)
     confirm = [filled(cause.confirm, names, {})] if cause.confirm else []
     every = (*confirm, *(exact or (filled(step, names, {}) for step in cause.repair)))
     return tuple({(step.command or step.text, step.host): step for step in every}.values())

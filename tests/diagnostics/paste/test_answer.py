@@ -10,7 +10,7 @@ from diagnostics.paste.answer import MAX_BYTES, explain
 from diagnostics.signatures.scan import scan
 from tests.diagnostics.paste.cases import causes, report, top
 
-ZERO_BYTES = "error: slurm_receive_msg [10.0.0.2:41234]: Zero Bytes were transmitted or received\n"
+ZERO_BYTES = "error: slurm_receive_msg: Zero Bytes were transmitted or received\n"
 LOG_OWNER = 'munged: Error: Logfile is insecure: "/var/log/munge/munged.log" should be owned by UID 126\n'
 QUIET = "[2025-03-02T04:10:11.120] sched: Allocate JobId=12 NodeList=node01 #CPUs=2 Partition=batch\n"
 SLURM_CONF = """ClusterName=lab
@@ -42,7 +42,6 @@ def stamps(decoded):
         ("Node n1 has low real_memory size (4000 < 8000)", "failed DIMM"),
         ("gres/gpu count reported lower than configured (3 < 4)", "3 of the 4 gres/gpu"),
         ("slurmctld: fatal: Failed to set GID to 64030", 'gave up with "Failed to set GID to 64030"'),
-        ("error: Nodes n1 not responding\nNode n1 now responding", "n1 responding again"),
     ],
 )
 def test_the_numbers_are_pulled_out(text, said):

@@ -77,6 +77,14 @@ def test_the_failed_node_is_the_one_that_srun_names():
     ("log", "cause"),
     [
         (traceback("OSError: [Errno 28] No space left on device") + STEPS + TIME_LIMIT, "time-limit"),
+        ("=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n=   EXIT CODE: 139", "crash"),
+        ("Process `align` terminated with an error exit status (137)", "killed"),
+        ("Command exit status:\n  127", "not-found"),
+        ("[04:10:11][solver][ERROR] - the mesh has no cells", "program-error"),
+        (
+            "ERROR: no checkpoint yet\n" + "working\n" * 12 + EXITED.format("n1", "task 0").replace("1\n", "137"),
+            "killed",
+        ),
         (STEPS + traceback("ValueError: no data") + TIME_LIMIT, "program-error"),
         ("srun: error: gpu02: task 1: Terminated\n" + TIME_LIMIT + traceback("OSError: closed"), "time-limit"),
         (traceback("RuntimeError: DataLoader worker (pid 7) exited unexpectedly") + OOM_KILL, "out-of-memory"),
