@@ -135,6 +135,7 @@ class Link:
             mac_algs=_supported(macs, get_mac_algs()),
             compression_algs=["zlib@openssh.com", "none"] if route.compression else ["none", "zlib@openssh.com"],
             known_hosts=trusted,
+            host_key_alias=route.host_key_alias,  # the name that a host certificate must bear
             client_factory=lambda: client,
             connect_timeout=CONNECT_SECONDS,
             keepalive_interval=10,

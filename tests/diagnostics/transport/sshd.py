@@ -66,6 +66,13 @@ class Sshd:
         self.process.terminate()
         self.process.wait()
 
+    def restart_with(self, option):
+        self.__exit__()
+        (self.folder / "log").unlink()
+        with (self.folder / "sshd_config").open("a") as file:
+            print(option, file=file)
+        self.__enter__()
+
     @property
     def log(self):
         path = self.folder / "log"

@@ -12,6 +12,7 @@ from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Barrier, Unreachable
 from diagnostics.transport.ssh_config import SshConfig
 from tests.diagnostics.transport.scripts import call
+from tests.diagnostics.transport.sshd import new_key
 
 HELLO = call("echo hello")
 ME = getpass.getuser()
@@ -65,6 +66,22 @@ async def test_a_public_key_picks_its_private_one_from_the_agent(serve, tmp_path
             assert (await transport.run([HELLO]))[0].ok
         finally:
             agent.terminate()
+
+
+async def test_certificates_work_both_ways_and_known_hosts_may_be_hashed(serve, tmp_path):
+    server, transport = serve(f"TrustedUserCAKeys {tmp_path}/ca.pub")
+    (tmp_path / "ca.pub").write_text(authority := new_key(tmp_path / "ca"))
+    (tmp_path / "mine.pub").write_text(server.authorized_keys.read_text())
+    (tmp_path / "host_key.pub").write_text(server.host_key)
+    for words in (["-n", ME, "mine.pub"], ["-h", "-n", "signed-name", "host_key.pub"]):
+        subprocess.run(["ssh-keygen", "-q", "-s", "ca", "-I", "test", *words], cwd=tmp_path, check=True)
+    subprocess.run(["ssh-keygen", "-H", "-f", server.known_hosts], capture_output=True, check=True)
+    server.known_hosts.write_text(f"{server.known_hosts.read_text()}@cert-authority signed-* {authority}")
+    server.authorized_keys.write_text("")
+    server.restart_with(f"HostCertificate {tmp_path}/host_key-cert.pub")
+    lines = f"CertificateFile {tmp_path}/mine-cert.pub\nHost node1\n HostKeyAlias signed-name\n"
+    server.ssh_config.write_text(lines + server.ssh_config.read_text())
+    assert (await transport.run([HELLO], "node1"))[0].ok
 
 
 async def test_a_proxy_command_is_run_by_a_shell_with_its_tokens(serve):
