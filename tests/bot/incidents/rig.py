@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from bot.clusters import Cluster
 from bot.incidents.records import INCIDENTS, load_many
+from bot.incidents.reports.handover import handovers
+from bot.incidents.reports.rca import rca
 from bot.incidents.watch.watcher import Watcher
 from bot.ledger.store import Query
 from bot.people.groups import Person
@@ -15,6 +17,8 @@ from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread
 from diagnostics.hostlist import brief, expand
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.system import NodeOut, Survey, System
+from templates.document import document
+from templates.markdown import markdown
 from tests.diagnostics.parallelcluster.head_node import Canned
 
 START = datetime(2026, 3, 1, 3, tzinfo=UTC)
@@ -159,3 +163,15 @@ class Rig:
         """How often the people on call were mentioned."""
         entries = await self.ledger.entries(Query())
         return sum(entry.kind == "incident.paged" or bool(entry.data.get("paged")) for entry in entries)
+
+    async def handover(self, since=START, **options):
+        """As a reader sees it."""
+        [found] = await handovers(self.ledger, since, clusters={self.cluster.name: self.cluster}, **options)
+        return _read(document("incidents/handover", handover=found, most=12))
+
+    async def rca(self, number, **options):
+        return _read(document("incidents/rca", rca=await rca(self.ledger, number, **options)))
+
+
+def _read(layout):
+    return markdown(layout).replace("\\", "").replace("**", "")
