@@ -56,7 +56,8 @@ class Probe:
     def about(self, nodes: Collection[str]) -> "Probe":
         wanted = set(nodes)
         findings = (f for f in self.report.findings if not f.subjects or not wanted.isdisjoint(f.subjects))
-        report = replace(self.report, findings=tuple(findings), headline="")
+        unread = (one for one in self.report.unread if not one.subjects or not wanted.isdisjoint(one.subjects))
+        report = replace(self.report, findings=tuple(findings), unread=tuple(unread), headline="")
         sample = tuple(node for node in self.sample if node in wanted)
         return replace(self, nodes=tuple(nodes), sample=sample, report=report)
 

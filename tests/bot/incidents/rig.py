@@ -84,7 +84,7 @@ class Scripted(System):
         if self.probe_error:
             raise self.probe_error
         if not self.node_access:
-            return Report(unread=(Unread(nodes, "permission denied"),))
+            return Report(unread=(*(Unread(name, "permission denied", (name,)) for name in names),))
         faults = dict.fromkeys(self.faults[name] for name in names if name in self.faults)
         findings = [finding(fault, [name for name in names if self.faults.get(name) == fault]) for fault in faults]
         passed = tuple(name for name in names if name not in self.faults)

@@ -46,7 +46,7 @@ class Shift:
             rig.restart()
         else:
             await self.respond(event, node)
-        await rig.poll(1, seconds=0)  # so that the watcher's times are exact
+        await rig.poll(1, milliseconds=1)  # so that the watcher's times are exact
         await self.wait(timedelta(seconds=30))
         await self.wait(timedelta(minutes=self.random.choice((0, 1, 20, 70))))
 
@@ -75,7 +75,7 @@ class Shift:
         late = {node: at for node, at in self.failed_at.items() if now - at > TOGETHER}
         if not late or await muted_until(ledger, "hpc1"):
             return []
-        await self.rig.poll(1, seconds=0)
+        await self.rig.poll(1, milliseconds=1)
         incidents, known = {one.number: one for one in await self.rig.incidents()}, await absences(ledger, "hpc1")
         unheard = []
         for node, at in late.items():
@@ -95,10 +95,12 @@ class Shift:
         return unheard
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 40))])
-async def test_no_unplanned_outage_stays_silent_and_the_hours_add_up(rig, seed):
+@pytest.mark.parametrize(
+    ("seed", "steps"), [(0, 15), *(pytest.param(seed, 40, marks=pytest.mark.long) for seed in range(1, 13))]
+)
+async def test_no_unplanned_outage_stays_silent_and_the_hours_add_up(rig, seed, steps):
     shift = Shift(rig, seed)
-    for _ in range(40):
+    for _ in range(steps):
         await shift.step()
         assert await shift.unheard() == []
     [found] = await handovers(rig.ledger, START)

@@ -8,6 +8,7 @@ import pytest
 from bot.incidents import silences
 from bot.incidents.history import history
 from bot.incidents.notes import add_note, tick_off
+from bot.incidents.records import title_of
 from bot.incidents.reports.handover import handovers
 from bot.incidents.watch.configuration import record_changes
 from bot.incidents.watch.sweep import sweep
@@ -170,7 +171,7 @@ async def test_an_incident_tells_nothing_of_what_its_node_went_through_in_anothe
     first, second = await rig.incidents()
     assert (first.resolution, second.resolved) == ("n[1-2]: back in service.", None)
     text = await rig.rca(1)
-    assert not [words for words in ("ECC", "wake", "incident 2") if words in text]
+    assert not [words for words in (title_of(ECC), "wake", "incident 2") if words in text]
     assert "Jobs lost: none" in text
 
 
@@ -206,3 +207,11 @@ async def test_a_private_cluster_keeps_names_out_of_what_the_channel_reads(rig):
     public = [await rig.handover(viewer=channel), await rig.rca(1, viewer=channel), *await rig.texts()]
     assert "bob" not in " ".join([*public, repr(await rig.incidents())])
     assert "bob's job hangs" in await rig.rca(1)
+
+
+async def test_what_was_not_read_on_one_incidents_node_is_not_told_of_another(rig):
+    rig.system.node_access = False
+    rig.system.show("n1")
+    rig.system.show("n2", "drained", "Epilog error", "slurm", "node.epilog-failed")
+    await rig.poll()
+    assert ["n2: permission denied" in await rig.rca(number) for number in (1, 2)] == [False, True]

@@ -38,6 +38,7 @@ async def slack(rig, monkeypatch):  # noqa: F811
             monkeypatch.setenv(name, value)
         async with workspace.open_workspace() as opened:
             routes = build_routes(Services(Settings(**SETTINGS), Clusters(rig.cluster), rig.ledger), opened)
+            slack.routes = routes
             dispatcher = Dispatcher(routes)
             socket = AsyncSocketModeHandler(Listeners(routes, dispatcher).app(None), slack.env["SLACK_APP_TOKEN"])
             await socket.connect_async()
