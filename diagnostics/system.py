@@ -73,7 +73,7 @@ class System(ABC):
     """One cluster. Text arguments are what the user typed, tidied; a method raises BadInput or CannotAnswer."""
 
     @abstractmethod
-    async def why_pending(self, subject: str) -> Report:
+    async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         """For a job or app, a user, or with no subject whatever is stuck."""
 
     @abstractmethod

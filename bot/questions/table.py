@@ -48,7 +48,8 @@ _QUESTIONS = (
         usage="[job or user]",
         about="Why a job waits, whether it will ever start, and the fix",
         subject=Subject.JOB,
-        ask=lambda system, asked: system.why_pending(asked.subject),
+        ask=lambda system, asked: system.why_pending(asked.subject, asked.viewer),
+        shows=Shows.JOBS,
         slash_command=True,
     ),
     Question(

@@ -27,7 +27,7 @@ class Marathon(System):
         self._transport, self._inventory, self._curl_login = transport, inventory, curl_login
         self._last_listed: dict[str, datetime] = {}  # the master forgets an agent 75 s after it falls silent
 
-    async def why_pending(self, subject: str) -> Report:
+    async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         return self._with_login(await pending.why_pending(self._transport, subject))
 
     async def why_failed(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:

@@ -10,7 +10,7 @@ from diagnostics.findings import Finding, Outlook, Report, rank
 from diagnostics.parallelcluster.head import Head
 from diagnostics.parallelcluster.troubles import BLOCK_INACTIVE, fleet_troubles, group
 from diagnostics.slurm.client.inventory import INVENTORY, parse_inventory
-from diagnostics.slurm.client.jobs import ALL_JOBS, JOB, Job, parse_jobs
+from diagnostics.slurm.client.jobs import ALL_JOBS, JOB, Job, family_of, parse_jobs
 from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.pending.wording.job import verdict_on
@@ -42,7 +42,7 @@ class Candidates:
 
 async def read_candidates(transport: Transport, report: Report) -> Candidates:
     subjects = {name for finding in report.findings if _may_start(finding) for name in finding.subjects}
-    families = {_family(subject) for subject in subjects}
+    families = {family_of(subject) for subject in subjects}
     if not families:
         return Candidates()
     listing = JOB(job=families.pop()) if len(families) == 1 else ALL_JOBS()
@@ -50,7 +50,7 @@ async def read_candidates(transport: Transport, report: Report) -> Candidates:
     members = {name: ",".join(row.hosts for row in rows) for name, rows in parse_inventory(sinfo).items()}
     jobs = await compute(parse_jobs, queue)
     by_id = {job.family: job for job in jobs} | {job.id: job for job in jobs}
-    hosts = {name: _hosts(job, members) for name in subjects if (job := by_id.get(name) or by_id.get(_family(name)))}
+    hosts = {name: _hosts(job, members) for name in subjects if (job := by_id.get(name) or by_id.get(family_of(name)))}
     wanted = ",".join(set(hosts.values()) - {""})
     return Candidates(hosts, {node.name: node for node in await read_nodes(transport, wanted)} if wanted else {})
 
@@ -113,10 +113,6 @@ def _retold(job: Finding, outlook: Outlook, cause: Finding) -> Finding:
 
 def _may_start(finding: Finding) -> bool:
     return finding.cause == "job.starting" or finding.outlook not in (None, Outlook.NEVER)
-
-
-def _family(job: str) -> str:
-    return job.partition("_")[0].partition("+")[0]
 
 
 def _hosts(job: Job, members: Mapping[str, str]) -> str:

@@ -20,6 +20,7 @@ from diagnostics.slurm.system import Slurm
 from diagnostics.system import PastReason, Progress
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
+from diagnostics.viewer import UNRESTRICTED, Viewer
 
 _AWS_INTERVAL = timedelta(minutes=10)  # between the watcher's looks at the reservations
 
@@ -33,10 +34,10 @@ class SlurmOrParallelCluster(Slurm):
         self._version: Version | None = None
         self._reservation_warnings = Report()
 
-    async def why_pending(self, subject: str) -> Report:
+    async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.parallelcluster import jobs  # slow to import, like the rest of why-pending
 
-        report, head = await asyncio.gather(super().why_pending(subject), self._head())
+        report, head = await asyncio.gather(super().why_pending(subject, viewer), self._head())
         if not head:
             return report
         try:

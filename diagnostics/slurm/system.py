@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check, Report
@@ -21,6 +23,10 @@ from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.viewer import UNRESTRICTED, Viewer
 
+if TYPE_CHECKING:
+    from diagnostics.slurm.pending.answer import JudgedJobs
+    from diagnostics.slurm.pending.reading.batches import Batches
+
 OLDEST_READ = timedelta(hours=1)
 
 
@@ -32,10 +38,16 @@ class Slurm(System):
         self._last_census: Census | None = None
         self._slurmd_timeout: int | None = None
 
-    async def why_pending(self, subject: str) -> Report:
+    async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.slurm.pending.answer import why_pending
 
-        return await why_pending(self.transport, subject)
+        return await why_pending(self.transport, subject, viewer, self._job_batches)
+
+    @cached_property
+    def _job_batches(self) -> "Batches[JudgedJobs]":
+        from diagnostics.slurm.pending.answer import job_batches
+
+        return job_batches(self.transport)
 
     async def why_failed(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.slurm.failed.answer import why_failed

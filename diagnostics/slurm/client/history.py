@@ -18,6 +18,15 @@ PAST_JOBS = Command(
     seconds=8,
     max_bytes=10_000_000,
 )
+_RUN_FIELDS = ("JobID", "State", "End", "NodeList")
+EARLIER_RUNS = Command(
+    "slurm.earlier-runs",
+    f'sacct --noheader -X --duplicates --parsable --delimiter="$mark" --format={",".join(_RUN_FIELDS)} -j "$jobs"',
+    {"jobs": WORDS},
+    label="sacct of earlier runs",
+    seconds=8,
+    max_bytes=10_000_000,
+)
 
 _SCRIPT = re.compile(r"\.(sh|bash|sbatch|slurm|job|py)\s")  # what follows it is the script's own arguments
 _TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
@@ -30,6 +39,20 @@ class PastJob:
     exit_code: str
     end: datetime | None
     submit_line: str
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierRun:
+    state: str  # PREEMPTED, NODE_FAIL or REQUEUED
+    end: datetime
+    node_list: str
+
+
+def parse_earlier_runs(output: Output) -> dict[str, EarlierRun]:
+    """The last run of each job that has had one."""
+    table = rows(output, _RUN_FIELDS) if output.ok else ()
+    ended = sorted((end, row["JobID"], row["State"], row["NodeList"]) for row in table if (end := epoch(row["End"])))
+    return {job: EarlierRun(state.partition(" ")[0], end, nodes) for end, job, state, nodes in ended}
 
 
 def parse_past_jobs(output: Output) -> list[PastJob]:
@@ -55,12 +78,19 @@ def submitted_minutes(submit_line: str) -> int | None:
     return int(first) + bool(int(second or 0))
 
 
-def has_grown(request: Request, submit_line: str) -> bool:
-    """Whether somebody has since raised the tasks, nodes or memory given on the command line."""
-    tasks = units.number(_option(submit_line, "n", "ntasks"), units.UNLIMITED)
-    nodes = units.number(_option(submit_line, "N", "nodes"), units.UNLIMITED)
-    memory_mb = units.number(_option(submit_line, "", "mem"), units.UNLIMITED, unit="M")
-    return request.tasks > tasks or request.nodes > nodes or request.memory_mb > memory_mb
+def size_as_submitted(request: Request, submit_line: str) -> bool | None:
+    """Whether the job is no larger than its command line made it. None if that cannot be told."""
+    gpus = max((gres.count for gres in request.gres if gres.name.startswith("gpu")), default=0)
+    sizes = [
+        (request.tasks, _option(submit_line, "n", "ntasks"), ""),
+        (request.nodes, _option(submit_line, "N", "nodes").partition("-")[0], ""),
+        (request.memory_mb, _option(submit_line, "", "(?:mem|mem-per-cpu)"), "M"),
+        (gpus, _option(submit_line, "G", "(?:gpus|gres|gpus-per-node|gpus-per-task)").rpartition(":")[2], ""),
+    ]
+    given = [now <= then for now, text, unit in sizes if (then := units.number(text, -1, unit)) >= 0]
+    if given or _option(submit_line, "c", "cpus-per-task") or " --exclusive" in submit_line:
+        return all(given)
+    return (request.cpus == 1 and request.memory_per == "cpu" and not request.gres) or None
 
 
 def _option(submit_line: str, letter: str, name: str) -> str:

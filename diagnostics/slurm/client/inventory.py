@@ -25,6 +25,13 @@ PARTITION_INVENTORY = Command(
     label="sinfo",
     max_bytes=20_000_000,
 )
+_ACTIVE_FIELDS = ("NodeList", "features_act")
+ACTIVE_FEATURES = Command(
+    "slurm.active-features",
+    f"sinfo --noheader --all {columns(_ACTIVE_FIELDS)}",
+    label="sinfo of active features",
+    max_bytes=20_000_000,
+)
 
 _OUT = frozenset({"down", "drain", "fail", "error", "future", "invalid_reg"})
 _REBOOTING = frozenset({"reboot_requested", "reboot_issued"})
@@ -41,6 +48,7 @@ class NodeGroup:
     tmp_disk_mb: int = 0
     gres: dict[str, int] = field(default_factory=dict)  # under both gpu and gpu:a100
     features: frozenset[str] = frozenset()
+    inactive_features: frozenset[str] = frozenset()  # available on the nodes, but not among `features` now
     state: str = "idle"
     reason: str = ""
     subset: frozenset[str] | None = None  # of `hosts`, once the group has been narrowed
@@ -56,6 +64,12 @@ class NodeGroup:
         if words & _REBOOTING and "invalid_reg" not in words:
             return False
         return bool(words & _OUT) or ("not_responding" in words and not words & _ASLEEP)
+
+    @property
+    def in_transition(self) -> bool:
+        """In service, but taking no job until it has rebooted, powered down or cleaned up after a job."""
+        words = set(self.state.split("+"))
+        return bool(words & {"reboot_issued", "powering_down", "completing"}) or {"reboot_requested", "drain"} <= words
 
 
 @lru_cache(maxsize=256)
@@ -103,6 +117,21 @@ def parse_inventory(output: Output) -> dict[str, list[NodeGroup]]:
                 )
             )
     return inventory
+
+
+def with_active_features(inventory: dict[str, list[NodeGroup]], output: Output) -> dict[str, list[NodeGroup]]:
+    """Splits the groups in which some nodes have a feature switched off."""
+    active = [(names_in(row["NodeList"]), row["features_act"].split(",")) for row in rows(output, _ACTIVE_FIELDS)]
+
+    def split(group: NodeGroup) -> list[NodeGroup]:
+        parts, rest = [], [group]
+        for names, features in active:
+            if (off := group.features.difference(features)) and (found := within(rest, names)):
+                parts.append(replace(found[0], features=group.features - off, inactive_features=off))
+                rest = without(rest, names)
+        return rest + parts
+
+    return {name: [part for group in groups for part in split(group)] for name, groups in inventory.items()}
 
 
 def _gres(text: str) -> dict[str, int]:

@@ -77,6 +77,7 @@ class Request:
     required: str = ""
     excluded: str = ""
     exclusive: bool = False
+    contiguous: bool = False
     earlier_parts: tuple["Request", ...] = ()  # of a heterogeneous job
 
 
@@ -99,6 +100,9 @@ class Job:
     deadline: datetime | None
     evaluated: datetime | None
     request: Request
+    restarts: int = 0
+    planned_nodes: str = ""  # where backfill means to start it
+    admin_comment: str = ""
 
     @property
     def pending(self) -> bool:
@@ -110,13 +114,12 @@ class Job:
 
     @property
     def family(self) -> str:
-        """The id of the whole array or heterogeneous job."""
-        return self.id.partition("_")[0].partition("+")[0]
+        return family_of(self.id)
 
     @property
     def handle(self) -> str:
-        """The id as scontrol takes it."""
-        return re.sub(r"%\d+", "", self.id)
+        """The id as scontrol takes it. It refuses 12+1 in an update of the size, but takes that part's own number."""
+        return str(self.number) if "+" in self.id and not self.id.endswith("+0") else re.sub(r"%\d+", "", self.id)
 
     @property
     def task_ranges(self) -> list[range]:
@@ -127,6 +130,11 @@ class Job:
     def size(self) -> int:
         """How many jobs the record stands for."""
         return sum(map(len, self.task_ranges)) if "[" in self.id else 1
+
+
+def family_of(job_id: str) -> str:
+    """The id of the whole array or heterogeneous job."""
+    return job_id.partition("_")[0].partition("+")[0]
 
 
 def parse_jobs(output: Output) -> list[Job]:
@@ -160,7 +168,7 @@ def _request(cells: tuple[str, ...]) -> Request:
     cpus = units.number(row["NumCPUs"], 1)
     memory_mb = units.number(row["MinMemory"], unit="M")
     per_cpu = cpus != nodes and memory_mb and totals.get("mem") == memory_mb * cpus  # squeue does not say which
-    per_gpu = sum(gres.count for gres in _gres(row["mem-per-tres"], "job"))
+    per_gpu = sum(gres.count for gres in gres_list(row["mem-per-tres"], "job"))
     return Request(
         user=row["UserName"],
         uid=row["UserID"],
@@ -177,13 +185,13 @@ def _request(cells: tuple[str, ...]) -> Request:
         tasks=units.number(row["NumTasks"], 1),
         cpus_per_task=units.number(row["cpus-per-task"]) or 1,
         cpus_per_node=units.number(row["MinCPUs"]) or 1,
-        cpus_per_gpu=sum(gres.count for gres in _gres(row["cpus-per-tres"], "job")),
+        cpus_per_gpu=sum(gres.count for gres in gres_list(row["cpus-per-tres"], "job")),
         tasks_per_node=units.number(row["NTPerNode"]),
         threads_per_core=units.number(row["Threads"]),
         memory_mb=per_gpu or memory_mb,
         memory_per="gpu" if per_gpu else "cpu" if per_cpu else "node",
         tmp_disk_mb=units.number(row["MinTmpDisk"], unit="M"),
-        gres=tuple(gres for per in _SCOPES for gres in _gres(row[f"tres-per-{per}"], per)),
+        gres=tuple(gres for per in _SCOPES for gres in gres_list(row[f"tres-per-{per}"], per)),
         licences=licence_counts(row["Licenses"]),
         features=row["Feature"],
         required=row["ReqNodes"],
@@ -192,7 +200,7 @@ def _request(cells: tuple[str, ...]) -> Request:
     )
 
 
-def _gres(text: str, per: Per) -> list[Gres]:
+def gres_list(text: str, per: Per) -> list[Gres]:
     """`gres:gpu:2` (22.05), `gres/gpu:a100:2` or `cpu=2,gres/gpu=1`."""
     matches = filter(None, map(_GRES.fullmatch, text.split(",")))
     found = [Gres(match["name"], units.number(match["count"] or "1"), per) for match in matches]
@@ -200,6 +208,6 @@ def _gres(text: str, per: Per) -> list[Gres]:
 
 
 def licence_counts(text: str) -> tuple[tuple[str, int], ...]:
-    """A choice of licences (`a|b`) is left to Slurm's own word."""
+    """A choice of licences (`a|b`) is left to Slurm's own reason."""
     items = [re.split(r"[:*=]", item) for item in re.split("[,;]", text) if item and "|" not in text]
     return tuple((name, units.number(count[0]) if count else 1) for name, *count in items)

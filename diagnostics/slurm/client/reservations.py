@@ -37,6 +37,7 @@ class Reservation:
 class Licence:
     total: int
     free: int
+    layered: bool = False  # from 25.05: counted for each set of nodes, so the sums are only upper bounds
 
 
 def parse_reservations(output: Output) -> dict[str, Reservation]:
@@ -68,8 +69,9 @@ def _access(text: str) -> AccessList:
 
 
 def parse_licences(output: Output) -> dict[str, Licence]:
-    records = [settings(line) for line in output.stdout.splitlines() if line.startswith("LicenseName=")]
-    return {
-        record["LicenseName"]: Licence(units.number(record["Total"]), units.number(record["Free"]))
-        for record in records
-    }
+    found: dict[str, Licence] = {}
+    for record in (settings(line) for line in output.stdout.splitlines() if line.startswith("LicenseName=")):
+        name, total, free = record["LicenseName"], units.number(record["Total"]), units.number(record["Free"])
+        other = found.get(name)
+        found[name] = Licence(total + other.total, free + other.free, True) if other else Licence(total, free)
+    return found

@@ -1,104 +1,103 @@
-"""/why-pending: gathers for a job, a user or the cluster, and hands what it read to the judge."""
+"""/why-pending, for a job, a user or the cluster."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 from diagnostics.errors import BadInput, CannotAnswer
-from diagnostics.findings import Report, Unread
-from diagnostics.slurm.client.dependencies import conditions
-from diagnostics.slurm.client.jobs import ALL_JOBS, USER_JOBS, Job, parse_jobs
-from diagnostics.slurm.client.records import in_full, is_folded, read_records
+from diagnostics.findings import Outlook, Report, Unread
+from diagnostics.slurm.client.jobs import ALL_JOBS, USER_JOBS
+from diagnostics.slurm.client.records import JOB_EXTRAS, Records, in_full, is_folded, parse_listing, read_records
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
-from diagnostics.slurm.pending.model.facts import Facts
 from diagnostics.slurm.pending.reading.ancestry import with_ancestors
-from diagnostics.slurm.pending.reading.cluster import read_facts, read_more
-from diagnostics.slurm.pending.rules.exemptions import might_be_exempt
-from diagnostics.slurm.pending.rules.judge import Diagnosis, Judge
+from diagnostics.slurm.pending.reading.batches import Batches
+from diagnostics.slurm.pending.reading.rounds import informed_judge
+from diagnostics.slurm.pending.rules.judge import Judge
 from diagnostics.slurm.pending.subject import Subject, parse_subject
-from diagnostics.slurm.pending.wording.job import job_findings, parts_of
+from diagnostics.slurm.pending.wording.job import job_findings
 from diagnostics.slurm.pending.wording.not_pending import not_in_queue, not_pending
-from diagnostics.slurm.pending.wording.queue import Standing, read_holders, read_place
+from diagnostics.slurm.pending.wording.privacy import sees
 from diagnostics.slurm.pending.wording.summaries import summarise
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
+from diagnostics.viewer import UNRESTRICTED, Private, Viewer
 
-_MOST_PAST_JOBS = 200
+
+@dataclass(frozen=True, slots=True)
+class JudgedJobs:
+    """What was read and judged for some job ids. There is no judge if none of the jobs is pending."""
+
+    records: dict[str, Records]
+    judge: Judge | None = None
+    unread: tuple[Unread, ...] = ()
 
 
-async def why_pending(transport: Transport, subject: str) -> Report:
+def job_batches(transport: Transport) -> Batches[JudgedJobs]:
+    """Keep one for each cluster, and questions that are asked at about the same time share their reads."""
+    return Batches(partial(_judge_jobs, transport))
+
+
+async def why_pending(
+    transport: Transport, subject: str, viewer: Viewer = UNRESTRICTED, batches: Batches[JudgedJobs] | None = None
+) -> Report:
     """For a job id in any of Slurm's forms, a user, or with no subject the jobs that are blocked or can never start."""
     asked = parse_subject(subject)
-    return await _one_job(transport, asked) if asked.job else await _many_jobs(transport, asked.user)
+    if not asked.job:
+        return await _many_jobs(transport, asked.user, viewer)
+    judged = await (batches.read(asked.job) if batches else _judge_jobs(transport, {asked.job}))
+    return await _one_job(transport, asked, judged, viewer)
 
 
-async def _one_job(transport: Transport, asked: Subject) -> Report:
-    jobs, read_at = await read_records(transport, asked.job)
-    if not jobs:
+async def _judge_jobs(transport: Transport, job_ids: set[str]) -> JudgedJobs:
+    records = await read_records(transport, job_ids)
+    queued = [job for read in records.values() if any(job.pending for job in read.jobs) for job in read.jobs]
+    if not queued:
+        return JudgedJobs(records)
+    related, unread = await with_ancestors(transport, list({job.number: job for job in queued}.values()))
+    judge = await informed_judge(transport, related)
+    return JudgedJobs(records, judge, unread + judge.facts.unread)
+
+
+async def _one_job(transport: Transport, asked: Subject, judged: JudgedJobs, viewer: Viewer) -> Report:
+    read, name = judged.records[asked.job], asked.job + asked.component
+    if not (sees(viewer, read.jobs[0]) if read.jobs else viewer.sees(Private.JOBS) and viewer.sees(Private.PAST_JOBS)):
+        raise viewer.no_such_job(asked.job)
+    if not read.jobs:
         return await not_in_queue(transport, asked.job)
-    name = asked.job + asked.component
-    if asked.component and not any(job.id == name for job in jobs):
+    if asked.component and not any(job.id == name for job in read.jobs):
         raise BadInput(f"Job {asked.job} has no part {asked.component}; ask about {asked.job} itself.")
-    pending = [job for job in jobs if job.pending]
-    if not pending:
-        return Report(headline=not_pending(name, jobs), read_at=read_at)
-    related, unread = await with_ancestors(transport, jobs)
-    judge = await _informed_judge(transport, related)
-    parts = parts_of(judge.diagnoses(pending))
-    standing = await _standing(transport, parts[0][0], judge)
-    findings = await compute(job_findings, name, parts, judge, standing)
-    return Report(findings=findings, unread=unread + judge.facts.unread + standing.unread, read_at=read_at)
+    pending = [job for job in read.jobs if job.pending]
+    if not pending or not judged.judge:
+        return Report(headline=not_pending(name, read.jobs), read_at=read.read_at)
+    findings = await compute(job_findings, name, pending, judged.judge, viewer)
+    # Comments and requeues add nothing to a job that can never start, or that waits for a limit.
+    settled = findings[0].outlook is Outlook.NEVER or judged.judge.diagnosis(pending[0]).first.holders
+    return Report(findings=findings, unread=judged.unread + (() if settled else read.unread), read_at=read.read_at)
 
 
-async def _standing(transport: Transport, diagnosis: Diagnosis, judge: Judge) -> Standing:
-    if diagnosis.first.holders:
-        return await read_holders(transport, diagnosis.first.holders, judge.facts)
-    return (
-        await read_place(transport, diagnosis.job, judge.facts) if diagnosis.first.wording == "ordinary" else Standing()
-    )
-
-
-async def _many_jobs(transport: Transport, user: str) -> Report:
+async def _many_jobs(transport: Transport, user: str, viewer: Viewer) -> Report:
+    if user:
+        viewer.require_user(user)
     call = USER_JOBS(user=user) if user else ALL_JOBS()
-    listing, config = await transport.run([call, RUNNING_CONFIG()])
+    listing, extras, config = await transport.run([call, JOB_EXTRAS(job="", user=user), RUNNING_CONFIG()])
     if "Invalid user" in listing.stderr:
         raise BadInput(f"The cluster has no user named {user}; give a login name or a job id.")
-    jobs = await compute(parse_jobs, require(listing))
+    jobs = await compute(parse_listing, require(listing), extras)
     jobs = await in_full(transport, jobs, filter(is_folded, jobs))
     hidden = await jobs_are_hidden(transport, parse_running_config(config), user)
-    unread = (Unread("other users' jobs", PRIVATE),) if hidden else ()
-    if not any(job.pending for job in jobs):
+    unread = [Unread("other users' jobs", PRIVATE)] if hidden else []
+    shown = [job for job in jobs if job.pending and sees(viewer, job)]
+    if not shown:
         if hidden and user:
             raise CannotAnswer(f"The jobs of {user} cannot be seen: {PRIVATE}.")
-        headline = f"{user or 'The cluster'} has no pending jobs{' that drainbot may see' if hidden else ''}."
-        return Report(headline=headline, unread=unread, read_at=listing.at)
+        scope = " that drainbot may see" if hidden else "" if viewer.sees_job(user) else " that you may see"
+        return Report(
+            headline=f"{user or 'The cluster'} has no pending jobs{scope}.", unread=tuple(unread), read_at=listing.at
+        )
     related, unread_parents = await with_ancestors(transport, jobs, [call]) if user else (jobs, ())
-    judge = await _informed_judge(transport, related)
-    report = await compute(summarise, jobs, judge, user)
-    return replace(report, unread=unread + unread_parents + judge.facts.unread, read_at=listing.at)
-
-
-async def _informed_judge(transport: Transport, jobs: list[Job]) -> Judge:
-    """Most jobs only wait. If one looks stuck, more is read and all are judged again."""
-    pending = [job for job in jobs if job.pending]
-    judge, diagnoses = await compute(_judged, await read_facts(transport, pending), jobs)
-    stuck = [diagnosis for diagnosis in diagnoses if diagnosis.first.stuck or diagnosis.request.time_exempt]
-    if not stuck:
-        return judge
-    past_ids = sorted({job_id for diagnosis in stuck for job_id in _records_wanted(diagnosis)})[:_MOST_PAST_JOBS]
-    facts = await read_more(transport, judge.facts, pending, past_ids)
-    return (await compute(_judged, facts, jobs))[0]
-
-
-def _judged(facts: Facts, jobs: list[Job]) -> tuple[Judge, list[Diagnosis]]:
-    judge = Judge(facts, jobs)
-    return judge, judge.diagnoses(jobs)
-
-
-def _records_wanted(diagnosis: Diagnosis) -> list[str]:
-    """Its own, if how it was submitted could change the diagnosis, and those of parents that failed it."""
-    job = diagnosis.job
-    doubted = diagnosis.request.time_exempt or any(might_be_exempt(job, found) for found in diagnosis.obstacles)
-    return ([job.family] if doubted else []) + [
-        found.target for found in conditions(job) if found.failed and found.target
-    ]
+    judge = await informed_judge(transport, related, brief=True)
+    unread += [*unread_parents, *judge.facts.unread, *([] if extras.ok else [extras.unread()])]
+    if not viewer.sees_job(user):
+        unread.append(Unread("other users' jobs", "this cluster keeps them private, so they are not counted"))
+    return replace(await compute(summarise, shown, judge, user, viewer), unread=tuple(unread), read_at=listing.at)

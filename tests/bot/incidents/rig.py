@@ -116,7 +116,7 @@ class Scripted(System):
     async def early_warnings(self, sweep):
         return Report(findings=tuple(self.warnings))
 
-    async def why_pending(self, subject):
+    async def why_pending(self, subject, viewer=None):
         return Report(findings=tuple(self.stuck))
 
 

@@ -187,7 +187,7 @@ CASES = [
     Case("feature_not_in_partition", "-C fast", "never", "bad-constraints", then="as alice scontrol update JobId=$id Partition=gpu"),
     Case("gpu_not_in_partition", "--gres=gpu:1", "never", "bad-constraints", then="as alice scontrol update JobId=$id Partition=short"),
     Case("into_maintenance", "-p gpu -t 180", "waiting", "maintenance"),
-    Case("before_maintenance", "-p gpu -t 60", "waiting", "queue"),
+    Case("before_maintenance", "-p gpu -t 30", "waiting", "queue"),
     Case("reservation_ahead", "--reservation=class", "waiting", "reservation"),
     Case("reservation_too_small", "--reservation=demo", "never", "reservation", then="as alice scontrol update JobId=$id NumNodes=2-2 NumTasks=2"),
     Case("licence_free", "-L matlab:1", "waiting", "queue"),

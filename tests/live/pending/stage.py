@@ -77,8 +77,10 @@ def run_dry(cluster):
         await_passes(cluster, 3)
 
 
-def first_step(report):
-    return next((step for step in report.findings[0].next_steps if step.command), None)
+def first_step(report, run_as=None):
+    """The first command, or the first for that user."""
+    steps = report.findings[0].next_steps
+    return next((step for step in steps if step.command and run_as in (None, step.run_as)), None)
 
 
 def run_steps(cluster, steps):

@@ -56,8 +56,8 @@ async def test_no_false_never(cluster, tally, seed):
             faults.append(f"{world.jobs[name]}: {finding.summary} Slurm: {left.get(ids[name], 'ran')}")
 
     # An administrator's command changes a limit for the other jobs too, so only the owner's are run.
-    steps = {name: stage.first_step(reports[name]) for name in said if said[name].outlook == "never"}
-    steps = {name: step for name, step in steps.items() if step.run_as == "alice" and "scancel" not in step.command}
+    steps = {name: stage.first_step(reports[name], "alice") for name in said if said[name].outlook == "never"}
+    steps = {name: step for name, step in steps.items() if step and "scancel" not in step.command}
     faults += stage.run_steps(cluster, steps.values())
     left = stage.run_dry(cluster)
     for name, step in steps.items():

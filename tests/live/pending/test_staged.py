@@ -65,12 +65,12 @@ def faults_found_by_slurm(cluster, scene, ids, reports):
     faults += [f"{c.name} ran" for c in stuck if ids[c.name] not in left]
     faults += [f"{c.name} did not run: {left[ids[c.name]]}" for c in staged if c not in stuck and ids[c.name] in left]
 
-    steps = {case.name: stage.first_step(reports[case.name]) for case in stuck if reports[case.name].findings}
-    faults += [
-        f"{c.name}: {steps.get(c.name)}"
-        for c in stuck
-        if c.outlook == "never" and (not steps.get(c.name) or steps[c.name].run_as != c.user)
-    ]
+    steps = {
+        case.name: stage.first_step(reports[case.name], case.user if case.outlook == "never" else None)
+        for case in stuck
+        if reports[case.name].findings
+    }
+    faults += [f"{c.name} has no command" for c in stuck if c.outlook == "never" and not steps.get(c.name)]
     faults += stage.run_steps(cluster, filter(None, steps.values()))
     left = stage.run_dry(cluster)
     faults += [

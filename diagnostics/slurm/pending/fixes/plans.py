@@ -1,13 +1,12 @@
 """Finds updates that would let a job start. Each is tried on a copy of the request, and offered only if that passes."""
 
-import shlex
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from diagnostics.findings import Outlook, Step
+from diagnostics.findings import Outlook
 from diagnostics.slurm.client.jobs import Request
 from diagnostics.slurm.pending.fixes.moves import account_moves, partition_moves, qos_moves
 from diagnostics.slurm.pending.fixes.resizes import Resize, resizes
@@ -15,7 +14,6 @@ from diagnostics.slurm.pending.model.obstacles import Obstacle, outlook_of, wors
 from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.model.updates import JobUpdate
 from diagnostics.slurm.pending.rules.judge import Diagnosis, Judge
-from diagnostics.words import listed
 
 Plan = tuple[JobUpdate, ...]
 
@@ -35,37 +33,21 @@ def plans(diagnosis: Diagnosis, judge: Judge) -> list[Plan]:
     if moves := _MOVES_THAT_CLEAR.get(first.cause):
         return list(islice(_working(diagnosis.request, moves(diagnosis.request, judge.facts), judge), MOST_PLANS))
     own = tuple(obstacle.updates[0] for obstacle in diagnosis.own if obstacle.stuck and obstacle.updates)
-    if first in diagnosis.own and not first.updates:
+    if (first in diagnosis.own and not first.updates) or not (own or judge.options(diagnosis.request)[0].stuck):
         return []
-    updates = _request_plans(_applied(diagnosis.request, own), judge)
+    updates = _request_plans(applied(diagnosis.request, own), judge)
     found = [_in_one_partition(own + plan, diagnosis.request, judge) for plan in updates]
     return found or ([own] if first in diagnosis.own else [])
 
 
 def _in_one_partition(plan: Plan, request: Request, judge: Judge) -> Plan:
     """scontrol reports an error, even as it makes the update, if a listed partition still refuses the job."""
-    best, *others = judge.options(_applied(request, plan))
+    best, *others = judge.options(applied(request, plan))
     name = best.request.partition
     left = {found.cause for option in others if option.request.partition != name for found in option.stuck}
     if left & _REFUSALS and any(update.settings for update in plan):
         return *plan, JobUpdate(f"keep it to partition {name}", {"Partition": name})
     return plan
-
-
-def as_step(plan: Plan, handle: str, owner: str) -> Step:
-    settings = {name: value for update in plan for name, value in update.settings.items()}
-    update = ["scontrol", "update", f"JobId={handle}", *(f"{name}={value}" for name, value in settings.items())]
-    commands = [shlex.join(update)] if settings else []
-    if any(update.release for update in plan):
-        commands.append(shlex.join(["scontrol", "release", handle]))
-    # A quantity that was resized twice is told once, at its last value.
-    told = [update for n, update in enumerate(plan) if not any(_replaces(later, update) for later in plan[n + 1 :])]
-    text = listed([update.text for update in told])
-    return Step(f"{text[0].upper()}{text[1:]}.", " && ".join(commands), run_as=owner)
-
-
-def _replaces(later: JobUpdate, earlier: JobUpdate) -> bool:
-    return next(iter(later.settings), "") == next(iter(earlier.settings), None)
 
 
 def _request_plans(request: Request, judge: Judge) -> list[Plan]:
@@ -89,7 +71,7 @@ def _request_plans(request: Request, judge: Judge) -> list[Plan]:
 
 def _combinations(request: Request, moves: Sequence[JobUpdate], judge: Judge) -> Iterator[Plan]:
     for move in moves:
-        moved = _applied(request, [move])
+        moved = applied(request, [move])
         second_moves = qos_moves(moved, judge.facts) if "partition" in move.edits else ()
         for plan in chain(_working(moved, second_moves, judge), _adjustments(moved, judge, _MOST_UPDATES - 1)):
             yield move, *plan
@@ -97,10 +79,11 @@ def _combinations(request: Request, moves: Sequence[JobUpdate], judge: Judge) ->
 
 def _working(request: Request, moves: Iterable[JobUpdate], judge: Judge) -> Iterator[Plan]:
     """The moves that leave nothing stuck and cut nothing short, those with the least to wait for first."""
-    options = [(judge.options(_applied(request, [move]))[0], move) for move in moves]
+    options = [(judge.options(applied(request, [move]))[0], move) for move in moves]
     known = {obstacle.identity for obstacle in judge.options(request)[0].obstacles}
     for option, move in sorted(options, key=lambda pair: (pair[1].drawback, len(pair[0].obstacles))):
-        if not option.stuck and all(found.identity in known for found in option.obstacles if found.caveat):
+        no_new_caveat = all(found.identity in known for found in option.obstacles if found.caveat)
+        if not option.stuck and no_new_caveat and _is_predictable(option.request, judge):
             yield (move,)
 
 
@@ -108,7 +91,7 @@ def _adjustments(request: Request, judge: Judge, depth: int) -> Iterator[Plan]:
     """Clears the worst obstacle in each way that it names, and then whatever is left."""
     option = judge.options(request)[0]
     if not option.stuck:
-        yield ()
+        yield from [()] if _is_predictable(option.request, judge) else []
         return
     if not depth:
         return
@@ -120,7 +103,7 @@ def _adjustments(request: Request, judge: Judge, depth: int) -> Iterator[Plan]:
     )
     seen = []
     for update in chain(obstacle.updates, filter(None, resized)):
-        changed = _applied(request, [update])
+        changed = applied(request, [update])
         if changed not in seen:
             seen.append(changed)
             yield from ((update, *rest) for rest in islice(_adjustments(changed, judge, depth - 1), 1))
@@ -128,7 +111,7 @@ def _adjustments(request: Request, judge: Judge, depth: int) -> Iterator[Plan]:
 
 def _smallest_resize(resize: Resize, obstacle: Obstacle, place: Placement, judge: Judge) -> JobUpdate | None:
     def clears(value: int) -> bool:
-        [option] = judge.options(_applied(place.request, [resize.to(value)]))
+        [option] = judge.options(applied(place.request, [resize.to(value)]))
         return all(left.identity != obstacle.identity for left in option.stuck)
 
     if obstacle.too_small:
@@ -141,6 +124,12 @@ def _smallest_resize(resize: Resize, obstacle: Obstacle, place: Placement, judge
     return resize.to(values[position]) if position < len(values) else None
 
 
-def _applied(request: Request, updates: Iterable[JobUpdate]) -> Request:
+def _is_predictable(request: Request, judge: Judge) -> bool:
+    """26.05 spreads the CPUs that MaxMemPerCPU calls for over the tasks and rounds up, which can outgrow a node."""
+    place = Placement(request, judge.facts)
+    return judge.facts.release < "25.05" or request.tasks <= request.nodes or place.cpus_for_memory <= 1
+
+
+def applied(request: Request, updates: Iterable[JobUpdate]) -> Request:
     edits: dict[str, Any] = {name: value for update in updates for name, value in update.edits.items()}
     return replace(request, **edits)

@@ -1,5 +1,6 @@
 """What is known of the cluster."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,10 +10,11 @@ from diagnostics.slurm.client.accounting import (
     Accounting,
     Qos,
 )
-from diagnostics.slurm.client.history import PastJob
+from diagnostics.slurm.client.history import EarlierRun, PastJob
 from diagnostics.slurm.client.inventory import NodeGroup
 from diagnostics.slurm.client.jobs import Job, Request
 from diagnostics.slurm.client.partitions import Partition
+from diagnostics.slurm.client.queue import Load, Priorities, ReadyJobs, RunningJob
 from diagnostics.slurm.client.reservations import (
     Licence,
     Reservation,
@@ -37,6 +39,11 @@ class Facts:
     accounting: Accounting | None = None
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
     past_jobs: dict[str, PastJob] = field(default_factory=dict)
+    earlier_runs: dict[str, EarlierRun] = field(default_factory=dict)
+    load: Load | None = None
+    running: tuple[RunningJob, ...] | None = None  # at least those that count towards the limits that are in use
+    ready: dict[str, ReadyJobs] = field(default_factory=dict)  # by a job's list of partitions
+    priorities: Priorities = field(default_factory=Priorities)
     unread: tuple[Unread, ...] = ()
 
     def has(self, setting: str, word: str) -> bool:
@@ -58,6 +65,15 @@ class Facts:
     def flags_read(self) -> bool:
         """Whether every QOS flag that could lift a limit is known."""
         return self.accounting is not None and self.accounting.flags_read
+
+    def selects(self, unit: str) -> bool:
+        """Whether Slurm allocates by CORE, SOCKET or MEMORY."""
+        return unit in self.config.get("SelectTypeParameters", "").partition(",")[0].upper()
+
+    def rank(self, job: Job) -> tuple[list[tuple[int, int]], int]:
+        """The jobs that are ready to run beside it, in order, and how many of them are ahead of it."""
+        ready = self.ready.get(job.request.partition, {}).get(job.request.reservation, [])
+        return ready, bisect_left(ready, (-job.priority, job.number))
 
     def submit_line(self, job: Job) -> str:
         past = self.past_jobs.get(job.family)

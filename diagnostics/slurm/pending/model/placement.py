@@ -3,11 +3,14 @@
 Every estimate leans the job's way, so that what does not fit here does not fit in Slurm either.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
+from itertools import groupby
+from typing import Any
 
+from diagnostics import hostlist
 from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
 from diagnostics.slurm.client.jobs import Gres, Request
 from diagnostics.slurm.client.units import UNLIMITED, size
@@ -114,7 +117,7 @@ class Placement:
     def tasks_on(self, group: NodeGroup) -> int:
         request = self.request
         cpus = min(self.cpus_of(group), group.cpus // group.threads * (request.threads_per_core or group.threads))
-        if request.memory_per == "cpu" and request.memory_mb and self._selects("MEMORY"):
+        if request.memory_per == "cpu" and request.memory_mb and self.facts.selects("MEMORY"):
             cpus = min(cpus, group.memory_mb // request.memory_mb)
         by_gres = [group.gres.get(gres.name, 0) // gres.count for gres in request.gres if gres.per == "task"]
         return min(cpus // request.cpus_per_task, request.tasks_per_node or UNLIMITED, *by_gres)
@@ -133,7 +136,26 @@ class Placement:
 
     def fits(self, groups: list[NodeGroup]) -> bool:
         choices = features.all_alike(self.request.features)
-        return any(self._hold([g for g in groups if features.matches(choice, g.features)]) for choice in choices)
+        return any(
+            self._hold([group for group in run if features.matches(choice, group.features)])
+            for run in (self._contiguous_runs(groups) if self.request.contiguous else [groups])
+            for choice in choices
+        )
+
+    def _contiguous_runs(self, groups: list[NodeGroup]) -> Iterator[list[NodeGroup]]:
+        """Slurm numbers its nodes in the order of their names."""
+        usable = {name for group in groups for name in group.names}
+        for is_usable, names in groupby(self._node_order, usable.__contains__):
+            if is_usable and len(run := frozenset(names)) >= self.request.nodes:
+                yield within(groups, run)
+
+    @cached_property
+    def _node_order(self) -> list[str]:
+        return hostlist.expand(hostlist.fold(name for group in self.all_nodes for name in group.names))
+
+    def changed(self, **fields: Any) -> "Placement":
+        """The same, for a request that differs in these fields."""
+        return Placement(replace(self.request, **fields), self.facts)
 
     def _hold(self, groups: list[NodeGroup]) -> bool:
         needed = self.nodes_needed(groups)
@@ -166,7 +188,7 @@ class Placement:
     @property
     def threads(self) -> int:
         """The fewest CPUs that it is charged for each core that it touches."""
-        return min((group.threads for group in self.suitable), default=1) if self._selects("CORE") else 1
+        return min((group.threads for group in self.suitable), default=1) if self.facts.selects("CORE") else 1
 
     @property
     def has_max_nodes(self) -> bool:
@@ -184,8 +206,7 @@ class Placement:
         if nodes <= self.nodes:
             return None
         tasks = max(request.tasks, nodes * (request.tasks_per_node or 1))
-        wide = replace(request, nodes=nodes, max_nodes=nodes, tasks=tasks, cpus=tasks * request.cpus_per_task)
-        return Placement(wide, self.facts)
+        return self.changed(nodes=nodes, max_nodes=nodes, tasks=tasks, cpus=tasks * request.cpus_per_task)
 
     @property
     def whole_nodes(self) -> bool:
@@ -201,7 +222,7 @@ class Placement:
         return (
             bool(shapes)
             and not (by_node and len(shapes) > 1)
-            and not (self.overcommitted or self._selects("SOCKET"))
+            and not (self.overcommitted or self.facts.selects("SOCKET"))
             and not self.stretched
             and all(group.threads == 1 for group in self.suitable)
         )
@@ -212,9 +233,6 @@ class Placement:
             return True
         named = within(self.all_nodes, self.required)
         return len(self.required) == self.request.nodes and self.nodes_needed(named) is None
-
-    def _selects(self, unit: str) -> bool:
-        return unit in self.facts.config.get("SelectTypeParameters", "").partition(",")[0].upper()
 
     def _gres_charge(self) -> dict[str, int]:
         charge: dict[str, int] = {}

@@ -14,9 +14,17 @@ from diagnostics.slurm.client.accounting import (
     parse_grants,
 )
 from diagnostics.slurm.client.history import PAST_JOBS, parse_past_jobs_by_id
-from diagnostics.slurm.client.inventory import INVENTORY, PARTITION_INVENTORY, NodeGroup, node_count, parse_inventory
+from diagnostics.slurm.client.inventory import (
+    ACTIVE_FEATURES,
+    INVENTORY,
+    PARTITION_INVENTORY,
+    NodeGroup,
+    node_count,
+    parse_inventory,
+    with_active_features,
+)
 from diagnostics.slurm.client.jobs import Job
-from diagnostics.slurm.client.partitions import PARTITIONS, Partition, parse_partitions
+from diagnostics.slurm.client.partitions import PARTITIONS, parse_partitions
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.reservations import (
     LICENCES,
@@ -42,7 +50,7 @@ async def read_facts(transport: Transport, jobs: Sequence[Job]) -> Facts:
     calls = [
         RUNNING_CONFIG(),
         PARTITIONS(),
-        _nodes_of(partitions),
+        *_nodes_of(partitions, jobs),
         RESERVATIONS(),
         LIMITS(users=_owners(jobs)),
         QOS_FLAGS(),
@@ -62,15 +70,15 @@ async def read_facts(transport: Transport, jobs: Sequence[Job]) -> Facts:
 async def read_more(transport: Transport, facts: Facts, jobs: Sequence[Job], past_ids: Sequence[str]) -> Facts:
     """What only a stuck job needs: the partitions and QOS that it could move to, and accounting's records."""
     others = (facts.partitions or {}).keys() - facts.inventory if facts.inventory is not None else set()
-    calls = [_nodes_of(others)] if others else []
+    calls = _nodes_of(others, jobs) if others else []
     if facts.has_slurmdbd and facts.flags_read:  # a slurmdbd that hangs is waited for only once
         calls += [QOS_GRANTS(users=_owners(jobs))]
         calls += [PAST_JOBS(jobs=",".join(past_ids))] if past_ids else []
     outputs = await _run(transport, calls) if calls else {}
     facts = replace(facts, unread=facts.unread + tuple(out.unread() for out in outputs.values() if not out.ok))
     if (nodes := outputs.get(PARTITION_INVENTORY) or outputs.get(INVENTORY)) and nodes.ok:
-        found = await compute(parse_inventory, nodes)
-        facts = replace(facts, inventory=_whole(found, facts.partitions) | (facts.inventory or {}))
+        found = await compute(_inventory, nodes, outputs.get(ACTIVE_FEATURES), facts)
+        facts = replace(facts, inventory=found | (facts.inventory or {}))
     if facts.accounting and QOS_GRANTS in outputs:
         grants = await compute(parse_grants, outputs[QOS_GRANTS], facts.config["ClusterName"])
         facts = replace(facts, accounting=replace(facts.accounting, grants=grants))
@@ -86,8 +94,9 @@ def _owners(jobs: Sequence[Job]) -> str:
     return _named({job.request.user for job in jobs})
 
 
-def _nodes_of(partitions: Collection[str]) -> Call:
-    return PARTITION_INVENTORY(partitions=named) if (named := _named(partitions)) else INVENTORY()
+def _nodes_of(partitions: Collection[str], jobs: Sequence[Job]) -> list[Call]:
+    nodes = PARTITION_INVENTORY(partitions=named) if (named := _named(partitions)) else INVENTORY()
+    return [nodes, ACTIVE_FEATURES()] if any(job.request.features for job in jobs) else [nodes]
 
 
 async def _run(transport: Transport, calls: Sequence[Call]) -> dict[Command, Output]:
@@ -109,12 +118,12 @@ def _parse_facts(outputs: dict[Command, Output]) -> Facts:
     if facts.has_slurmdbd:
         accounting = parsed(LIMITS, lambda limits: parse_accounting(limits, flags))
         unread += [] if flags.ok else [Unread("QOS flags and permissions (slurmdbd)", flags.why)]
-    partitions = parsed(PARTITIONS, parse_partitions)
+    facts = replace(facts, partitions=parsed(PARTITIONS, parse_partitions))
     nodes = PARTITION_INVENTORY if PARTITION_INVENTORY in outputs else INVENTORY
+    active = parsed(ACTIVE_FEATURES, lambda output: output)
     return replace(
         facts,
-        partitions=partitions,
-        inventory=parsed(nodes, lambda output: _whole(parse_inventory(output), partitions)),
+        inventory=parsed(nodes, lambda output: _inventory(output, active, facts)),
         reservations=parsed(RESERVATIONS, parse_reservations),
         licences=parsed(LICENCES, parse_licences),
         accounting=accounting,
@@ -122,11 +131,12 @@ def _parse_facts(outputs: dict[Command, Output]) -> Facts:
     )
 
 
-def _whole(
-    inventory: dict[str, list[NodeGroup]], partitions: dict[str, Partition] | None
-) -> dict[str, list[NodeGroup]]:
-    """Up to 22.05 sinfo leaves out cloud nodes that are powered down, and the rest must not pass for the whole."""
-    totals = {name: partition.total_nodes for name, partition in (partitions or {}).items()}
+def _inventory(nodes: Output, active: Output | None, facts: Facts) -> dict[str, list[NodeGroup]]:
+    inventory = parse_inventory(nodes)
+    if active and active.ok and "NodeFeaturesPlugins" not in facts.config:  # a plugin switches features on itself
+        inventory = with_active_features(inventory, active)
+    # Up to 22.05 sinfo leaves out cloud nodes that are powered down, and the rest must not pass for the whole.
+    totals = {name: partition.total_nodes for name, partition in (facts.partitions or {}).items()}
     return {name: groups for name, groups in inventory.items() if node_count(groups) >= totals.get(name, 0)}
 
 

@@ -23,7 +23,9 @@ def dependency_obstacles(job: Job, queue: Queue, first_obstacle: FirstObstacle) 
     for condition in unmet:
         # Many jobs may wait for one large array. Only these two kinds differ from job to job.
         if condition.kind in ("singleton", "aftercorr") or condition not in queue.judged:
-            queue.judged[condition] = _judge(condition, job, queue, first_obstacle)
+            parents = queue.parents(job, condition)
+            judged = _judge(condition, parents, queue, first_obstacle)
+            queue.judged[condition] = replace(judged, parents=tuple(parents[:1]))
     found = [queue.judged[condition] for condition in unmet]
     if not found:
         return
@@ -38,9 +40,8 @@ def dependency_obstacles(job: Job, queue: Queue, first_obstacle: FirstObstacle) 
     yield replace(deciding, values={**deciding.values, "others": others}, updates=drop)
 
 
-def _judge(condition: Condition, job: Job, queue: Queue, first_obstacle: FirstObstacle) -> Obstacle:
-    parents = queue.parents(job, condition)
-    values = {"parent": condition.target, "event": _EVENTS.get(condition.kind, "end")}
+def _judge(condition: Condition, parents: list[Job], queue: Queue, first_obstacle: FirstObstacle) -> Obstacle:
+    values = {"parent": condition.target, "target": condition.target, "event": _EVENTS.get(condition.kind, "end")}
     wrong = next((parent for parent in parents if _ended_wrongly(condition, parent, len(parents))), None)
     if condition.failed or wrong:
         ended = next((parent for parent in parents if not parent.pending and not parent.active), None)
@@ -61,14 +62,16 @@ def _judge(condition: Condition, job: Job, queue: Queue, first_obstacle: FirstOb
         return Obstacle("job.dependency", "delay", Outlook.WAITING, values)
     if not waiting:
         state = "is running" if any(parent.active for parent in parents) else "has just ended"
-        values |= {"parent": condition.target or parents[0].id, "state": state}
-        return Obstacle("job.dependency", "running", Outlook.WAITING, values)
+        limited = [parent for parent in parents if parent.active and parent.request.minutes < units.UNLIMITED]
+        end = max((parent.end for parent in limited if parent.end), default=None)
+        ends = f"Its time limit runs out at {moment(end)}." if end else ""
+        values |= {"parent": condition.target or parents[0].id, "state": state, "ends": ends}
+        return Obstacle("job.dependency", "running", Outlook.WAITING, values, until=end)
     obstacle, parent = min(waiting, key=lambda pair: rank(pair[0].outlook))
-    root = obstacle.root or parent
+    root, at_root = obstacle.root or (parent, obstacle)
     values |= {
         "parent": condition.target or parent.id,
         "root": root.family if "[" in root.id else root.id,
-        "why": str(obstacle.values["why"]) if obstacle.root else obstacle.clause,
     }
     cause = "job.dependency-never" if obstacle.outlook is Outlook.NEVER else "job.dependency"
     return Obstacle(
@@ -78,7 +81,7 @@ def _judge(condition: Condition, job: Job, queue: Queue, first_obstacle: FirstOb
         values,
         confidence=obstacle.confidence,
         diagnose=obstacle.diagnose,
-        root=root,
+        root=(root, at_root),
     )
 
 

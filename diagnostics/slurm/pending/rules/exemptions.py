@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from diagnostics.findings import Outlook
-from diagnostics.slurm.client.history import has_grown, submitted_minutes
+from diagnostics.slurm.client.history import size_as_submitted, submitted_minutes
 from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.pending.model.facts import Facts
 from diagnostics.slurm.pending.model.obstacles import Obstacle
@@ -13,13 +13,16 @@ from diagnostics.slurm.pending.reasons import look_up
 # Every pass tests every job against its partition's MaxTime before it can come to one of these.
 _PAST_TIME_CHECK = ("None", "Priority", "Resources", "ReqNodeNotAvail", "Licenses")
 _FIRST_PASS = timedelta(minutes=5)  # five times the default sched_interval
-_LIMITS = ("job.qos-limit", "job.assoc-limit")
+_FIRST_TEST = timedelta(minutes=2)  # by then backfill has tested a job, if it is within its reach
+_TOO_SOON_TO_CHANGE = timedelta(seconds=15)  # and accounting may not have the command line yet
+_LIFTED = ("job.qos-limit", "job.assoc-limit", "job.partition-time-limit")
+UNPROVEN = "Slurm has not tested it against this limit, which would not apply if an administrator had changed the job."
 _CHANGED = "its {what} was changed after submission, and what an administrator sets escapes limits"
 
 
 def time_is_exempt(job: Job, obstacle: Obstacle, facts: Facts) -> bool:
     """Slurm lets the job past a time limit that it exceeds, and the job was not submitted that way."""
-    if not _is_time_limit(obstacle) or not _slurm_passed_it(job) or _as_submitted(job, facts):
+    if not _is_time_limit(obstacle) or not _slurm_passed_it(job) or _as_submitted(job, obstacle, facts):
         return False
     if submitted_minutes(facts.submit_line(job)) is not None:
         return True
@@ -30,19 +33,30 @@ def time_is_exempt(job: Job, obstacle: Obstacle, facts: Facts) -> bool:
 
 def doubt(job: Job, obstacle: Obstacle, facts: Facts) -> str:
     """Why a limit might not apply to this job."""
-    submit_line = facts.submit_line(job)
-    if _is_time_limit(obstacle):
-        submitted = submitted_minutes(submit_line)
-        return _CHANGED.format(what="time limit") if submitted and submitted < job.request.minutes else ""
-    is_limit = obstacle.cause in _LIMITS and obstacle.quantities
-    return _CHANGED.format(what="size") if is_limit and submit_line and has_grown(job.request, submit_line) else ""
+    if obstacle.outlook is not Outlook.NEVER or obstacle.cause not in _LIFTED or "+" in job.id:
+        return ""
+    as_submitted = _as_submitted(job, obstacle, facts)
+    if as_submitted is False:
+        return _CHANGED.format(what="time limit" if _is_time_limit(obstacle) else "size")
+    if job.planned_nodes and not _is_time_limit(obstacle):
+        return "Slurm has planned nodes for it all the same, as it does when an administrator has enlarged a job"
+    age = facts.now - (job.submitted or facts.now)
+    untested = as_submitted is None and might_be_exempt(job, obstacle) and age < _FIRST_TEST
+    if untested and (facts.submit_line(job) or age > _TOO_SOON_TO_CHANGE):
+        return "what an administrator sets on a job escapes limits, and Slurm has yet to test this one; ask again soon"
+    return ""
+
+
+def is_unproven(job: Job, obstacle: Obstacle, facts: Facts) -> bool:
+    """Neither Slurm's reason nor the job's command line rules out an administrator's exemption."""
+    return might_be_exempt(job, obstacle) and not _as_submitted(job, obstacle, facts)
 
 
 def might_be_exempt(job: Job, obstacle: Obstacle) -> bool:
     """A limit that Slurm does not itself name. How the job was submitted may tell."""
     reason = look_up(job.reason)
-    is_limit = obstacle.cause in (*_LIMITS, "job.partition-time-limit")
-    return is_limit and obstacle.outlook is Outlook.NEVER and not (reason and reason.cause == obstacle.cause)
+    is_limit = obstacle.cause in _LIFTED and (obstacle.outlook is Outlook.NEVER or bool(obstacle.doubt))
+    return is_limit and not (reason and reason.cause == obstacle.cause)
 
 
 def _is_time_limit(obstacle: Obstacle) -> bool:
@@ -60,6 +74,11 @@ def _awaits_first_pass(job: Job, facts: Facts) -> bool:
     return job.submitted is not None and job.evaluated == job.submitted and facts.now - job.submitted < _FIRST_PASS
 
 
-def _as_submitted(job: Job, facts: Facts) -> bool:
-    default = facts.partition(job.request).default_minutes
-    return job.request.minutes == (submitted_minutes(facts.submit_line(job)) or default)
+def _as_submitted(job: Job, obstacle: Obstacle, facts: Facts) -> bool | None:
+    """None if it cannot be told, as accounting keeps a job's command line but not its #SBATCH lines."""
+    submit_line = facts.submit_line(job)
+    if not _is_time_limit(obstacle):
+        return obstacle.too_small or not obstacle.quantities or size_as_submitted(job.request, submit_line)
+    if submitted := submitted_minutes(submit_line):
+        return job.request.minutes <= submitted
+    return job.request.minutes == facts.partition(job.request).default_minutes or None

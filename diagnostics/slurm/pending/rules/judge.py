@@ -1,24 +1,30 @@
 """Puts the rules together: every obstacle of a job, the worst first."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 from diagnostics.findings import Confidence, Outlook, rank
 from diagnostics.slurm.client.jobs import Job, Request
+from diagnostics.slurm.client.queue import PlannedJob, RunningJob
 from diagnostics.slurm.pending.model.facts import Facts
-from diagnostics.slurm.pending.model.obstacles import Obstacle, outlook_of
+from diagnostics.slurm.pending.model.obstacles import Holders, Obstacle, by_end, outlook_of
+from diagnostics.slurm.pending.model.occupancy import Occupancy
 from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.model.queue import Queue
+from diagnostics.slurm.pending.model.updates import Quantity
 from diagnostics.slurm.pending.reasons import look_up
 from diagnostics.slurm.pending.rules import exemptions
 from diagnostics.slurm.pending.rules.dependencies import dependency_obstacles
+from diagnostics.slurm.pending.rules.forecast import Forecast
 from diagnostics.slurm.pending.rules.licences import licence_obstacles
 from diagnostics.slurm.pending.rules.limits import limit_obstacles
 from diagnostics.slurm.pending.rules.nodes import node_obstacles
 from diagnostics.slurm.pending.rules.partition import partition_obstacles
 from diagnostics.slurm.pending.rules.slurm_reason import reason_obstacles
-from diagnostics.slurm.pending.rules.timing import timing_obstacles
+from diagnostics.slurm.pending.rules.timing import late_obstacles, timing_obstacles
+from diagnostics.slurm.pending.rules.waiting import Wait
 
 RULES = (partition_obstacles, node_obstacles, limit_obstacles, licence_obstacles)
 _DEEPEST = 50  # of dependencies on later jobs; those on earlier ones are judged in order, without recursion
@@ -50,8 +56,13 @@ class Diagnosis:
 
 
 class Judge:
-    def __init__(self, facts: Facts, jobs: Iterable[Job]) -> None:
-        self.facts = facts
+    """`brief` is for summaries: it finds what each job waits for, but not for how long."""
+
+    def __init__(self, facts: Facts, jobs: Iterable[Job], brief: bool = False) -> None:
+        self.facts, self._brief = facts, brief
+        self._occupancy = Occupancy(facts)
+        self._forecasts: dict[Request, Forecast] = {}
+        self._holders: dict[Holders, tuple[RunningJob, ...]] = {}
         self.queue = Queue(jobs, facts.past_jobs)
         self._options: dict[Request, list[Option]] = {}
         self._diagnoses: dict[int, Diagnosis] = {}
@@ -99,33 +110,80 @@ class Judge:
         ]
         found = own + [obstacle for option in options for obstacle in option.obstacles if not obstacle.caveat]
         own += reason_obstacles(job, Placement(best.request, self.facts), found)
+        obstacles = [*own, *best.obstacles]
+        if _only_queues(obstacles):
+            in_play = [option for option in (best, *others) if _only_queues(option.obstacles)]
+            waits = [self._wait(job, option) for option in in_play]
+            obstacles = [min(waits, key=_promise), *(obstacle for obstacle in obstacles if obstacle.caveat)]
+        if not any(obstacle.stuck for obstacle in obstacles):
+            late = list(late_obstacles(job, obstacles, self.facts))
+            own, obstacles = own + late, obstacles + late
         # Of equally bad obstacles, the one that Slurm names comes first.
-        obstacles = sorted(
-            [*own, *best.obstacles], key=lambda one: (rank(one.outlook), one.caveat, one.cause != blamed)
-        )
-        if all(obstacle.caveat for obstacle in obstacles):
-            obstacles.insert(0, self._ordinary(job, request))
+        obstacles.sort(key=lambda one: (rank(one.outlook), one.caveat, one.cause != blamed))
         return Diagnosis(job, request, tuple(obstacles), tuple(own), tuple(others))
 
     def _weighed(self, job: Job, obstacle: Obstacle, blamed: str) -> Obstacle:
         """A doubtful obstacle stands only if Slurm names the same cause."""
+        if obstacle.holders and self.facts.running is not None:
+            return self._with_holders(obstacle, obstacle.holders)
         doubt = obstacle.stuck and (obstacle.doubt or exemptions.doubt(job, obstacle, self.facts))
+        if not doubt and exemptions.is_unproven(job, obstacle, self.facts):
+            return replace(obstacle, confidence=Confidence.LIKELY, note=exemptions.UNPROVEN)
         if not doubt:
             return obstacle
         if obstacle.cause == blamed and obstacle.outlook is not Outlook.UNKNOWN:
             return replace(obstacle, confidence=Confidence.LIKELY, doubt="")
         return replace(obstacle, outlook=Outlook.UNKNOWN, confidence=Confidence.POSSIBLE, doubt=doubt)
 
-    def _ordinary(self, job: Job, request: Request) -> Obstacle:
-        reason = look_up(job.reason)
-        cause = "job.resources" if reason and reason.code == "Resources" else "job.priority"
-        confidence = Confidence.LIKELY if self.facts.unread or request.time_exempt else Confidence.CONFIRMED
-        return Obstacle(cause, "ordinary", Outlook.WAITING, confidence=confidence)
+    def _with_holders(self, obstacle: Obstacle, holders: Holders) -> Obstacle:
+        if holders not in self._holders:
+            qos_of = {name: partition.qos for name, partition in (self.facts.partitions or {}).items()}
+            running = self.facts.running or ()
+            self._holders[holders] = by_end(
+                job for job in running if holders.include(job, qos_of.get(job.partition, ""))
+            )
+        if not (held_by := self._holders[holders]):
+            doubt = "no running job that drainbot can see accounts for what is in use"
+            return replace(obstacle, outlook=Outlook.UNKNOWN, confidence=Confidence.POSSIBLE, doubt=doubt)
+        # Run minutes are given back as jobs run, and not only when they end.
+        until = None if Quantity.TIME in obstacle.quantities else held_by[0].end
+        return replace(obstacle, held_by=held_by, resources=(holders.resource or "cpu",), until=until)
+
+    def _wait(self, job: Job, option: Option) -> Obstacle:
+        reservation = next((obstacle for obstacle in option.obstacles if obstacle.in_queue), None)
+        if reservation and (self._brief or not self.facts.load):
+            return reservation
+        if option.request not in self._forecasts:
+            self._forecasts[option.request] = Forecast(Placement(option.request, self.facts), self._occupancy)
+        found = Wait(job, self._forecasts[option.request], self._stuck_part, self._brief).obstacle()
+        if "+" in job.id and found.outlook is Outlook.UNKNOWN and self._waits_for_a_part(job):
+            return Obstacle("job.resources", "other-parts", Outlook.WAITING, in_queue=True)
+        return found
+
+    def _waits_for_a_part(self, job: Job) -> bool:
+        """If no part has anything to wait for, the first part says so."""
+        first, *others = self.queue.families[job.family]
+        return job is not first or any(self._first_obstacle(part).wording != "other-parts" for part in others)
+
+    def _stuck_part(self, plan: PlannedJob) -> Job | None:
+        """Backfill plans no other job that cannot start, but a heterogeneous one it plans a part at a time."""
+        parts = self.queue.families.get(plan.family, []) if "+" in plan.id else []
+        stuck = (Outlook.NEVER, Outlook.BLOCKED)
+        return next((part for part in parts if part.pending and self._first_obstacle(part).outlook in stuck), None)
 
     def _first_obstacle(self, parent: Job) -> Obstacle:
         if parent.number in self._open or len(self._open) > _DEEPEST:
             return Obstacle("job.dependency", "tangled", Outlook.UNKNOWN, confidence=Confidence.POSSIBLE)
         return self.diagnosis(parent).first
+
+
+def _only_queues(obstacles: Iterable[Obstacle]) -> bool:
+    return all(obstacle.caveat or obstacle.in_queue for obstacle in obstacles)
+
+
+def _promise(wait: Obstacle) -> tuple[int, float]:
+    """Sorts the waits of a job's options, the best first."""
+    return -rank(wait.outlook), wait.until.timestamp() if wait.until else math.inf
 
 
 def _best_first(options: Sequence[Option]) -> list[Option]:

@@ -10,9 +10,10 @@ from diagnostics.slurm.client import units
 from diagnostics.slurm.client.accounting import Accounting, Association, Qos
 from diagnostics.slurm.client.inventory import node_count
 from diagnostics.slurm.pending.model.limits import Limit, LimitType, Measure, binding_limits
-from diagnostics.slurm.pending.model.obstacles import Holders, Obstacle
+from diagnostics.slurm.pending.model.obstacles import Holders, Obstacle, Redaction
 from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.model.updates import Quantity, exact_nodes
+from diagnostics.viewer import Private
 
 _QUANTITIES = {
     "cpu": (Quantity.CPUS, Quantity.NODES, Quantity.MEMORY, Quantity.GRES),
@@ -135,9 +136,14 @@ def _obstacle(
         confidence=Confidence.LIKELY if rule.kind is LimitType.BUDGET else Confidence.CONFIRMED,  # usage decays
         evidence=(Evidence("scontrol show assoc_mgr", f"{limit.owner}: {values['limit']}, {cap.used} used"),),
         holders=_holders(place, accounting, limit) if in_use else None,
+        redaction=Redaction(Private.USAGE, wording="job.qos-limit/private") if _is_an_accounts(limit) else None,
         caveat=wording == "tight",
         steps=() if in_use else (_admin_step(place, limit, asked),),
     )
+
+
+def _is_an_accounts(limit: Limit) -> bool:
+    return limit.name.endswith("PA") or (isinstance(limit.holder, Association) and not limit.holder.user)
 
 
 def _doubt(place: Placement, limit: Limit) -> str:

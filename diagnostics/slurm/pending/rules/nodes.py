@@ -1,10 +1,11 @@
 """Whether enough suitable nodes exist, are in service, and are free of reservations."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from diagnostics import hostlist
-from diagnostics.findings import Evidence, Outlook
+from diagnostics.findings import Evidence, Outlook, Step
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.inventory import NodeGroup, node_count, within
 from diagnostics.slurm.pending.model.obstacles import Obstacle
@@ -14,6 +15,7 @@ from diagnostics.slurm.pending.rules.reservations import others_reservations, ow
 from diagnostics.words import clip, count, listed
 
 _SIZES = (Quantity.NODES, Quantity.CPUS, Quantity.GRES, Quantity.MEMORY)
+_MOST_QUOTED = 20
 _ANY_FEATURES = JobUpdate("drop its constraint", {"Features": ""}, {"features": ""})
 
 
@@ -21,7 +23,10 @@ def node_obstacles(place: Placement) -> Iterator[Obstacle]:
     if place.request.partition not in (place.facts.inventory or {}):
         return
     if not place.fits(place.suitable):
-        yield _misfit(place)
+        yield _inactive_features(place) or replace(_misfit(place), evidence=_quoted_shapes(place))
+        return
+    if crowded := _parts_collide(place):
+        yield crowded
         return
     groups, found = own_reservation(place)
     yield from found
@@ -32,6 +37,74 @@ def node_obstacles(place: Placement) -> Iterator[Obstacle]:
         yield from others_reservations(place, in_service)
     else:
         yield _nodes_out(place, groups)
+
+
+def quoted_states(groups: list[NodeGroup]) -> tuple[Evidence, ...]:
+    rows = (f"{hostlist.brief(group.names)} {group.state} {clip(group.reason, 200)}" for group in groups[:_MOST_QUOTED])
+    return tuple(Evidence("sinfo", row.strip()) for row in rows)
+
+
+def _quoted_shapes(place: Placement) -> tuple[Evidence, ...]:
+    shapes: dict[str, list[str]] = {}
+    for group in place.all_nodes:
+        gres = "".join(f" Gres={name}:{number}" for name, number in group.gres.items())
+        features = f" Features={','.join(sorted(group.features))}" if group.features else ""
+        shapes.setdefault(f"CPUs={group.cpus} RealMemory={group.memory_mb}{gres}{features}", []).extend(group.names)
+    rows = [f"{hostlist.brief(names)} {shape}" for shape, names in shapes.items()]
+    return tuple(Evidence("sinfo", row) for row in rows[:_MOST_QUOTED])
+
+
+def _inactive_features(place: Placement) -> Obstacle | None:
+    switched_on = [replace(group, features=group.features | group.inactive_features) for group in place.allowed]
+    if not place.fits(suitable := list(filter(place.suits, switched_on))):
+        return None
+    groups = [
+        group
+        for group in suitable
+        if not place.suits(replace(group, features=group.features - group.inactive_features))
+    ]
+    names = sorted(name for group in groups for name in group.names)
+    inactive = {name for group in groups for name in group.inactive_features if name in place.request.features}
+    settings = {",".join(sorted(group.features)): list[str]() for group in groups}
+    for group in groups:
+        settings[",".join(sorted(group.features))] += group.names
+    commands = [
+        shlex.join(["scontrol", "update", f"NodeName={hostlist.fold(nodes)}", f"ActiveFeatures={active}"])
+        for active, nodes in settings.items()
+    ]
+    text = "Have an administrator make it active again, if whatever it was switched off for is over."
+    return Obstacle(
+        "job.bad-constraints",
+        "inactive",
+        Outlook.BLOCKED,
+        {"features": listed(sorted(inactive)), "nodes": hostlist.brief(names)},
+        updates=(_ANY_FEATURES,),
+        evidence=_quoted_shapes(place),
+        steps=(Step(text, " && ".join(commands), run_as="root"),),
+    )
+
+
+def _parts_collide(place: Placement) -> Obstacle | None:
+    """Backfill alone starts a heterogeneous job, and only if it can plan each part on nodes of its own."""
+    if not place.request.earlier_parts:
+        return None
+    earlier = [Placement(part, place.facts) for part in place.request.earlier_parts]
+    parts = [part for part in (*earlier, place) if part.suitable]
+    for outlook in (Outlook.NEVER, Outlook.BLOCKED):
+        out = [group for part in parts for group in part.suitable if group.out and outlook is Outlook.BLOCKED]
+        pools = [
+            frozenset(name for group in part.suitable if group not in out for name in group.names) for part in parts
+        ]
+        for pool in (pools[-1], *(pools[-1] | other for other in pools), frozenset().union(*pools)):
+            needs = [part.nodes for part, nodes in zip(parts, pools, strict=True) if nodes <= pool]
+            if len(needs) > 1 and sum(needs) > len(pool) and len(pools[-1]) >= place.nodes:
+                values = {"needed": count(sum(needs), "node"), "found": len(pool), "needs": " + ".join(map(str, needs))}
+                values["state"] = " in service" if out else ""
+                cause = "job.nodes-unavailable" if out else "job.bad-constraints"
+                diagnose = tuple(sorted({name for group in out for name in group.names}))
+                found = Obstacle(cause, "job.bad-constraints/parts", outlook, values, "", _SIZES, diagnose=diagnose)
+                return replace(found, evidence=quoted_states(out) or _quoted_shapes(place))
+    return None
 
 
 def _misfit(place: Placement) -> Obstacle:
@@ -47,12 +120,15 @@ def _misfit(place: Placement) -> Obstacle:
         return Obstacle("job.bad-constraints", "outside", Outlook.NEVER, values, updates=_any_nodes(place), doubt=doubt)
     if request.nodes > node_count(place.all_nodes):
         return _too_large(place, place.all_nodes)
+    if request.contiguous and place.changed(contiguous=False).fits(place.suitable):
+        values = {"partition": partition, "needed": count(place.nodes, "contiguous node")}
+        return Obstacle("job.bad-constraints", "contiguous", Outlook.NEVER, values, updates=_any_nodes(place))
     if _fits_but_for_the_cpu_cap(place):
         values = {"partition": partition, "cap": count(place.facts.partition(request).max_cpus_per_node, "CPU")}
         return Obstacle(
             "job.partition-config", "cpus", Outlook.NEVER, values, "", _SIZES, _spread(place, place.suitable)
         )
-    if Placement(replace(request, features=""), place.facts).fits(place.suitable) and "*" not in request.features:
+    if place.changed(features="").fits(place.suitable) and "*" not in request.features:
         values = {"partition": partition, "features": clip(request.features, 80), "needed": count(place.nodes, "node")}
         return Obstacle(
             "job.bad-constraints", "unalike", Outlook.NEVER, values, "", (Quantity.NODES,), (_ANY_FEATURES,)
@@ -133,6 +209,8 @@ def _nodes_out(place: Placement, groups: list[NodeGroup]) -> Obstacle:
     wording = "out"
     if named and place.fits([group for group in groups if not group.out] + named):
         out, wording = named, "named"
+    elif place.request.contiguous and place.changed(contiguous=False).fits([one for one in groups if not one.out]):
+        wording = "contiguous"
     out.sort(key=lambda group: -group.count)
     names = sorted(name for group in out for name in group.names)
     reasons = [f"{hostlist.brief(group.names)} ({_why(group)})" for group in out]
@@ -146,11 +224,10 @@ def _nodes_out(place: Placement, groups: list[NodeGroup]) -> Obstacle:
         "suitable": node_count(groups),
         "reasons": listed(reasons, most=4),
     }
-    evidence = tuple(Evidence("sinfo", reason) for reason in reasons[:20])
     found = Obstacle(
         "job.nodes-unavailable", wording, Outlook.BLOCKED, values, "", (Quantity.NODES,), _any_nodes(place)
     )
-    return replace(found, evidence=evidence, diagnose=tuple(names))
+    return replace(found, evidence=quoted_states(out), diagnose=tuple(names))
 
 
 def _why(group: NodeGroup) -> str:
@@ -160,6 +237,11 @@ def _why(group: NodeGroup) -> str:
 
 def _any_nodes(place: Placement) -> tuple[JobUpdate, ...]:
     """Ways to stop insisting on particular nodes."""
-    required = JobUpdate("let it run on other nodes", {"ReqNodeList": ""}, {"required": ""})
-    excluded = JobUpdate("let it use the nodes that it excludes", {"ExcNodeList": ""}, {"excluded": ""})
-    return ((required,) if place.request.required else ()) + ((excluded,) if place.request.excluded else ())
+    ways = {
+        "contiguous": JobUpdate(
+            "let it run on nodes that are not contiguous", {"Contiguous": "no"}, {"contiguous": False}
+        ),
+        "required": JobUpdate("let it run on other nodes", {"ReqNodeList": ""}, {"required": ""}),
+        "excluded": JobUpdate("let it use the nodes that it excludes", {"ExcNodeList": ""}, {"excluded": ""}),
+    }
+    return tuple(update for field, update in ways.items() if getattr(place.request, field))

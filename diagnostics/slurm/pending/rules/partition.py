@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
-from diagnostics.findings import Confidence, Outlook
+from diagnostics.findings import Confidence, Evidence, Outlook
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.partitions import AccessList, Partition
 from diagnostics.slurm.pending.model.facts import ACCOUNTS_UNREAD, FLAGS_UNREAD
 from diagnostics.slurm.pending.model.obstacles import Obstacle
 from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity
-from diagnostics.words import count, listed
+from diagnostics.words import clip, count, listed
 
 
 def partition_obstacles(place: Placement) -> Iterator[Obstacle]:
@@ -18,10 +19,23 @@ def partition_obstacles(place: Placement) -> Iterator[Obstacle]:
     if partition.state in ("DOWN", "INACTIVE"):  # a draining partition still starts what it has queued
         values = {"partition": partition.name, "state": partition.state.lower()}
         yield Obstacle("job.partition-down", "closed", Outlook.BLOCKED, values)
-    yield from _access(place, partition)
-    yield from _time(place, partition)
-    yield from _node_range(place, partition)
-    yield from _memory(place, partition)
+    for found in chain(*(rule(place, partition) for rule in (_access, _time, _node_range, _memory))):
+        yield replace(found, evidence=(_quoted(partition),))
+
+
+def _quoted(partition: Partition) -> Evidence:
+    """Its limits and access lists, without those that are not set."""
+    settings = {
+        "PartitionName": partition.name,
+        "MaxTime": partition.max_minutes < units.UNLIMITED and units.clock(partition.max_minutes),
+        "MinNodes": partition.min_nodes,
+        "MaxNodes": partition.max_nodes < units.UNLIMITED and partition.max_nodes,
+        "MaxMemPerNode": partition.max_memory_mb,
+    }
+    for name, access in {"Accounts": partition.accounts, "Qos": partition.qoses, "Groups": partition.groups}.items():
+        settings |= {f"Allow{name}": ",".join(sorted(access.allowed)), f"Deny{name}": ",".join(sorted(access.denied))}
+    text = " ".join(f"{name}={value}" for name, value in settings.items() if value)
+    return Evidence("scontrol show partition", clip(text, 300))
 
 
 def _memory(place: Placement, partition: Partition) -> Iterator[Obstacle]:
@@ -72,6 +86,8 @@ def _time(place: Placement, partition: Partition) -> Iterator[Obstacle]:
     request, asked = place.request, place.least_minutes
     if asked > partition.max_minutes and not request.time_exempt and not _lifted(place, "PartitionTimeLimit"):
         values = {"partition": partition.name, "asked": units.span(asked), "cap": units.span(partition.max_minutes)}
+        if request.minutes < units.UNLIMITED:
+            values["longer"] = units.clock(request.minutes + 1)  # Slurm ignores an update to the same value
         yield Obstacle(
             "job.partition-time-limit", "over", Outlook.NEVER, values, quantities=(Quantity.TIME,), doubt=_doubt(place)
         )

@@ -1,16 +1,18 @@
 """Reservations: the job's own, and those that keep nodes from it."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
-from diagnostics.findings import Confidence, Outlook
+from diagnostics.findings import Confidence, Evidence, Outlook
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
 from diagnostics.slurm.client.reservations import Reservation
 from diagnostics.slurm.pending.model.facts import ACCOUNTS_UNREAD
-from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.model.obstacles import Obstacle, Redaction
 from diagnostics.slurm.pending.model.placement import YEAR, Placement
 from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity, time_limit
+from diagnostics.viewer import Private
 from diagnostics.words import clip, count, moment
 
 LEAVE_RESERVATION = JobUpdate("take it out of the reservation", {"ReservationName": ""}, {"reservation": ""})
@@ -31,7 +33,11 @@ def own_reservation(place: Placement) -> tuple[list[NodeGroup], list[Obstacle]]:
         values |= {"needed": count(place.nodes, "node"), "found": f"{node_count(groups):,}"}
         updates = (LEAVE_RESERVATION,)
         return groups, [Obstacle("job.reservation", "too-small", Outlook.NEVER, values, "", (Quantity.NODES,), updates)]
-    found = [Obstacle("job.reservation", "ahead", Outlook.WAITING, values)] if own.start > place.facts.now else []
+    found = (
+        [Obstacle("job.reservation", "ahead", Outlook.WAITING, values, until=own.start)]
+        if own.start > place.facts.now
+        else []
+    )
     if _outlasts(place, own):
         values |= {"asked": units.span(place.request.minutes), "end": moment(own.end)}
         found.append(Obstacle("job.reservation", "outlasted", Outlook.WAITING, values, caveat=True))
@@ -60,19 +66,32 @@ def _outlasts(place: Placement, own: Reservation) -> bool:
 def others_reservations(place: Placement, groups: list[NodeGroup]) -> Iterator[Obstacle]:
     """The earliest reservation that leaves the job too few nodes, were it to start now."""
     left = groups
-    for other in sorted((place.facts.reservations or {}).values(), key=lambda reservation: reservation.start):
-        if other.overlaps(place.facts.now, place.length) and _keeps_out(place, other):
-            left = without(left, names_in(other.hosts))
-            if not place.fits(left):
-                yield _in_the_way(place, other, _ways_in(place, other, groups))
-                return
+    for other in overlapping(place, place.facts.now):
+        left = without(left, names_in(other.hosts))
+        if not place.fits(left):
+            yield in_the_way(place, other, groups, place.facts.now)
+            return
+
+
+def overlapping(place: Placement, start: datetime) -> list[Reservation]:
+    """The reservations that keep nodes from the job if it starts then, the earliest first."""
+    reservations = sorted((place.facts.reservations or {}).values(), key=lambda reservation: reservation.start)
+    return [other for other in reservations if other.overlaps(start, place.length) and _keeps_out(place, other)]
+
+
+def redaction_of(place: Placement, other: Reservation, **values: object) -> Redaction | None:
+    """PrivateData still shows people the reservations that they may use."""
+    return None if _names_owner(place, other) else Redaction(Private.RESERVATIONS, values)
+
+
+def _names_owner(place: Placement, other: Reservation) -> bool:
+    return bool(other.users.allowed or other.accounts.allowed) and _admits(place, other)
 
 
 def _ways_in(place: Placement, other: Reservation, groups: list[NodeGroup]) -> tuple[JobUpdate, ...]:
     """Its owner may simply have forgotten --reservation."""
     request = place.request
-    by_name = (other.users.allowed or other.accounts.allowed) and _admits(place, other)
-    if not by_name or other.flags & {"MAINT", "TIME_FLOAT"} or _outlasts(place, other):
+    if not _names_owner(place, other) or other.flags & {"MAINT", "TIME_FLOAT"} or _outlasts(place, other):
         return ()
     text = f"run it in reservation {other.name}, which {request.user} may use"
     update = JobUpdate(text, {"ReservationName": other.name}, {"reservation": other.name})
@@ -90,31 +109,37 @@ def _keeps_out(place: Placement, other: Reservation) -> bool:
     return "MAINT" in other.flags or "OVERLAP" not in own.flags
 
 
-def _in_the_way(place: Placement, other: Reservation, ways_in: tuple[JobUpdate, ...]) -> Obstacle:
-    maintenance = "MAINT" in other.flags
-    gap_minutes = int((other.start - place.facts.now).total_seconds() // 60)
+def in_the_way(place: Placement, other: Reservation, groups: list[NodeGroup], free_at: datetime | None) -> Obstacle:
+    """`free_at` is when running jobs leave the job room: None if that cannot be known."""
+    maintenance, now = "MAINT" in other.flags, place.facts.now
+    gap_minutes = int((other.start - (free_at or other.start)).total_seconds() // 60)
     values = {
-        "reservation": other.name,
-        "kind": "maintenance" if maintenance else "reservation",
+        "reservation": f"{'maintenance' if maintenance else 'reservation'} {other.name}",
         "nodes": clip(other.hosts, 120),
         "start": moment(other.start),
         "end": moment(other.end),
         "asked": units.span(place.request.minutes),
         "longest": units.span(max(gap_minutes, 0)),
+        "free_at": moment(free_at or now),
     }
-    cause = "job.maintenance" if maintenance else "job.nodes-unavailable"
     shorter = (time_limit(place.request, gap_minutes - _MARGIN_MINUTES),) if gap_minutes > _MARGIN_MINUTES else ()
-    if is_endless(other, place.length):
-        return Obstacle(
-            cause,
-            "job.maintenance/endless",
-            Outlook.BLOCKED,
-            values,
-            updates=ways_in + shorter,
-            confidence=Confidence.LIKELY,
-        )
-    wording = "job.maintenance/ahead" if gap_minutes > 0 else "job.maintenance/now"
-    return Obstacle(cause, wording, Outlook.WAITING, values, updates=ways_in + shorter)
+    wording = "now" if other.start <= now else "ahead" if free_at == now else "later" if shorter else "no-gap"
+    quoted = f"ReservationName={other.name} StartTime={values['start']} EndTime={values['end']} Nodes={values['nodes']}"
+    found = Obstacle(
+        "job.maintenance" if maintenance else "job.nodes-unavailable",
+        f"job.maintenance/{wording}",
+        Outlook.WAITING,
+        values,
+        updates=_ways_in(place, other, groups) + shorter,
+        evidence=(Evidence("scontrol show reservation", quoted),),
+        until=other.end,
+        in_queue=True,
+        redaction=redaction_of(place, other, reservation="a reservation", nodes="its nodes"),
+    )
+    if not is_endless(other, place.length):
+        return found
+    endless = replace(found, wording="job.maintenance/endless", until=None, in_queue=False)
+    return replace(endless, outlook=Outlook.BLOCKED, confidence=Confidence.LIKELY)
 
 
 def is_endless(other: Reservation, length: timedelta) -> bool:

@@ -25,8 +25,6 @@ def reason_obstacles(job: Job, place: Placement, found: Sequence[Obstacle]) -> I
         return
     elif reason.code == "BadConstraints":
         yield Obstacle(reason.cause, "held", Outlook.BLOCKED, confidence=Confidence.LIKELY)
-    elif reason.code == "Reservation" and place.request.reservation in (place.facts.reservations or {}):
-        yield Obstacle(reason.cause, "busy", Outlook.WAITING, {"reservation": place.request.reservation})
     elif reason.code in ("InvalidAccount", "InvalidQOS"):
         names = {"user": job.request.user, "account": job.request.account, "qos": job.request.qos or "(removed)"}
         yield Obstacle(reason.cause, "invalid", Outlook.BLOCKED, names)
@@ -34,7 +32,7 @@ def reason_obstacles(job: Job, place: Placement, found: Sequence[Obstacle]) -> I
         # A "never" that the numbers do not bear out is only believed when they could not be read.
         unconfirmed = reason.outlook is Outlook.NEVER and not place.facts.unread
         outlook = Outlook.UNKNOWN if unconfirmed else reason.outlook or Outlook.UNKNOWN
-        yield Obstacle(reason.cause, "job.unrecognised/word", outlook, values, confidence=Confidence.LIKELY)
+        yield Obstacle(reason.cause, "job.unrecognised/reason-only", outlook, values, confidence=Confidence.LIKELY)
 
 
 def _accounted_for(reason: Reason, found: Sequence[Obstacle]) -> bool:
@@ -54,13 +52,15 @@ def _disproved(reason: Reason, job: Job, place: Placement) -> bool:
         modelled = re.search("Cpu|CPU|Mem|Node|GRES|Billing|License", reason.code) and place.charge_is_exact
         return bool(modelled or re.search("Jobs|Wall", reason.code))
     reservations = facts.reservations is not None and HIDDEN_RESERVATIONS not in hidden
+    licences = [(facts.licences or {}).get(name) for name, _ in job.request.licences]
     return {
         "job.partition-time-limit": facts.partitions is not None,
         "job.partition-down": facts.partitions is not None,
         "job.partition-access": facts.partitions is not None and "group" not in job.reason,
         "job.nodes-unavailable": reason.code == "ReqNodeNotAvail" and reservations and bool(place.all_nodes),
         "job.maintenance": reservations,
-        "job.licenses": facts.licences is not None and bool(job.request.licences),
+        "job.licenses": all(one and not one.layered for one in licences) and bool(licences),
+        "job.reservation": reason.code == "Reservation" and place.request.reservation in (facts.reservations or {}),
         "job.begin-time": job.eligible is not None,
         "job.dependency": True,
         "job.dependency-never": True,

@@ -1,150 +1,109 @@
-"""For a job that only has to wait: who is ahead of it, and who holds the limit that it waits on."""
+"""Sentences on the jobs that a job waits for: those that run, and those ahead of it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from datetime import timedelta
+from statistics import fmean
 
-from diagnostics.findings import Evidence, Unread
+from diagnostics.findings import Evidence
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.jobs import Job
-from diagnostics.slurm.client.table import columns, epoch, rows
-from diagnostics.slurm.client.users import is_word
+from diagnostics.slurm.client.queue import FACTOR_NAMES, NO_TIME_LIMIT, RunningJob
 from diagnostics.slurm.pending.model.facts import Facts
-from diagnostics.slurm.pending.model.obstacles import Holders
-from diagnostics.threads import compute
-from diagnostics.transport.commands import WORD, WORDS, Command, Output, Transport
-from diagnostics.words import count, listed, moment
+from diagnostics.slurm.pending.model.obstacles import Obstacle
+from diagnostics.slurm.pending.rules.timing import estimate
+from diagnostics.viewer import Private, Viewer
+from diagnostics.words import clip, count, listed, moment
 
-# Both depend on the partition alone, so all who ask share one read. Jobs that are alike make one line: "values: ids".
-_RUNS = r'values != last { printf "\n%s:", last = values } { printf " %s", $1 }'
-QUEUE = Command(
-    "slurm.ready-jobs",
-    r"""queue=$(squeue --noheader --all --states=PD -p "$partitions" -o '%A %Q %v %r') &&
-printf '%s\n' "$queue" | awk '$4 !~ /^(Priority|Resources|None|Nodes|Licenses)/ { next } { values = $2 " " $3 } """
-    f"{_RUNS}'",
-    {"partitions": WORDS},
-    label="squeue",
-    max_bytes=20_000_000,
-)
-_FACTORS = (
-    *("time in the queue", "association priority", "fair share", "job size", "partition", "QOS", "nice value"),
-    *("site factor", "TRES factor"),
-)
-FACTORS = Command(
-    "slurm.priority-factors",
-    r"""factors=$(sprio --noheader -p "$partitions" -o '%i %A %B %F %J %P %Q %N %S %T') &&
-printf '%s\n' "$factors" | awk 'NF < 9 { next } {
-  tres = 0; for (i = split($10, each, /[=,]/); i > 0; i -= 2) tres += each[i]
-  values = sprintf("%s %s %s %s %s %s %.0f %s %.0f", $2, $3, $4, $5, $6, $7, -$8, $9, tres) } """
-    f"{_RUNS}'",
-    {"partitions": WORDS},
-    label="sprio",
-    max_bytes=20_000_000,
-)
-_FIELDS = ("JobArrayID", "UserName", "UserID", "Account", "QOS", "Partition", "Licenses", "EndTime", "tres-alloc")
-RUNNING = Command(
-    "slurm.running-jobs",
-    f'squeue --noheader --all --noconvert --states=R,CF,S {columns(_FIELDS)} ${{user:+-u "$user"}}',
-    {"user": f"({WORD})?"},
-    label="squeue",
-    max_bytes=40_000_000,
-)
-_MOST_NARROW_READS = 4
+_SAME_TIME = timedelta(minutes=2)
+_MOST_NAMED = 3
+_MOST_QUOTED = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
-    text: str = ""
-    ahead: int | None = None
-    evidence: tuple[Evidence, ...] = ()
-    unread: tuple[Unread, ...] = ()
+def holders(obstacle: Obstacle, facts: Facts, viewer: Viewer) -> str:
+    """Who holds how much, and until when."""
+    jobs = obstacle.held_by
+    if not jobs:
+        return ""
+    named = jobs if len(jobs) <= _MOST_NAMED else jobs[: _MOST_NAMED - 1]
+    told = [_holder(job, obstacle.resources, facts, viewer) for job in named]
+    if rest := jobs[len(named) :]:
+        told.append(f"{count(len(rest), 'more job')}, the last {_until(rest[-1], facts)}")
+    return f"In use by {'; '.join(told)}."
 
 
-async def read_place(transport: Transport, job: Job, facts: Facts) -> Standing:
+def quoted_holders(obstacle: Obstacle, viewer: Viewer) -> list[Evidence]:
+    shown = [job for job in obstacle.held_by if viewer.sees_job(job.user, job.account)][:_MOST_QUOTED]
+    return [Evidence("squeue", _quoted(job)) for job in shown]
+
+
+def place_in_queue(job: Job, obstacle: Obstacle, facts: Facts, viewer: Viewer) -> Iterator[str]:
     """A job in a reservation competes only with the others in it."""
     partitions, reservation = job.request.partition, job.request.reservation
-    if not all(map(is_word, partitions.split(","))):
-        return Standing()
-    multifactor = facts.has("PriorityType", "priority/multifactor") and not reservation
-    queue, *factors = await transport.run(
-        [QUEUE(partitions=partitions), *([FACTORS(partitions=partitions)] if multifactor else [])]
-    )
-    unread = tuple(output.unread() for output in (queue, *factors) if not output.ok)
-    if not queue.ok:
-        return Standing(unread=unread)
-    return replace(await compute(_place, job, queue, factors), unread=unread)
+    ready, ahead = facts.rank(job)
+    if partitions in facts.ready:
+        where = f"partitions {listed(partitions.split(','))}" if "," in partitions else f"partition {partitions}"
+        where = f"reservation {reservation}" if reservation else where
+        others = sum(number != job.number for _, number in ready)
+        position = f"It is number {ahead + 1:,} of {count(others + 1, 'job')} ready to run in {where}."
+        if ahead or not obstacle.behind:  # a job ahead may show a reason that keeps it off this list
+            yield position if others else f"No job is ahead of it in {where}."
+    if obstacle.behind:
+        first = obstacle.behind[0]
+        planned = first.node_list and first.start and facts.now < first.start < facts.now + NO_TIME_LIMIT
+        when = f", planned for {moment(first.start)}" if planned and first.start else ""
+        yield f"First in line for its nodes is {viewer.job(first.id, first.user, first.account)}{when}."
+    if job.number in facts.priorities.set_by_hand:
+        yield f"Its priority was set by hand, to {job.priority:,}." if obstacle.wording != "by-hand" else ""
+    elif ahead:
+        yield _why_behind(job, [number for _, number in ready[:ahead]], facts, viewer)
 
 
-def _place(job: Job, queue: Output, factors: Sequence[Output]) -> Standing:
-    partitions, reservation = job.request.partition, job.request.reservation
-    ahead, others = _rivals(job, queue)
-    where = f"partitions {listed(partitions.split(','))}" if "," in partitions else f"partition {partitions}"
-    where = f"reservation {reservation}" if reservation else where
-    text = f"It is number {len(ahead) + 1:,} of {count(others + 1, 'job')} ready to run in {where}."
-    text = text if others else f"No other job is ready to run in {where}."
-    gaps = _gaps(job, ahead, factors[0]) if factors and factors[0].ok else []
-    if gaps and max(gaps) > 0:
-        factor = _FACTORS[gaps.index(max(gaps))]
-        text += f" Its {factor} holds it back most: {count(max(gaps), 'point')} below the average of the jobs ahead."
-    elif ahead and max(ahead) < job.number:
-        text += " Those ahead were submitted earlier."
-    return Standing(text, len(ahead))
+def slurms_estimate(job: Job, obstacle: Obstacle, facts: Facts) -> str:
+    if obstacle.wording.endswith("no-estimate") or obstacle.cause == "job.begin-time" or not job.start:
+        return ""
+    if job.start > facts.now + NO_TIME_LIMIT:
+        return "No estimate is possible, as a job that it waits for has no time limit."
+    start = estimate(job, facts)
+    if not start or (obstacle.until and start < obstacle.until + _SAME_TIME):  # stale, or already told
+        return ""
+    return f"Slurm estimates a start at {moment(start)}; that is only an estimate."
 
 
-def _runs(output: Output) -> Iterator[tuple[list[str], set[int]]]:
-    for line in filter(None, output.stdout.splitlines()):
-        values, _, numbers = line.rpartition(":")
-        yield values.split(), set(map(int, numbers.split()))
+def _why_behind(job: Job, ahead: list[int], facts: Facts, viewer: Viewer) -> str:
+    priorities = facts.priorities
+    by_hand = priorities.set_by_hand.intersection(ahead)
+    boosted = f"The priority of {len(by_hand):,} of those ahead was set by hand." if by_hand else ""
+    rivals = [priorities.factors[number] for number in ahead if number in priorities.factors and number not in by_hand]
+    own = priorities.factors.get(job.number, ()) if rivals else ()
+    gaps = [round(fmean(rival[n] for rival in rivals) - mine) for n, mine in enumerate(own)]
+    if gaps and (gap := max(gaps)) > 0:
+        size = f": {count(gap, 'point')} below the average of the jobs ahead" if viewer.sees(Private.USAGE) else ""
+        return f"Its {FACTOR_NAMES[gaps.index(gap)]} holds it back most{size}. {boosted}".strip()
+    return boosted or ("Those ahead were submitted earlier." if max(ahead) < job.number else "")
 
 
-def _rivals(job: Job, queue: Output) -> tuple[set[int], int]:
-    """The jobs ahead of it, and how many others there are in all."""
-    ahead, others = set[int](), set[int]()
-    for (priority, reservation), numbers in _runs(queue):
-        if reservation == (job.request.reservation or "(null)"):
-            others |= numbers
-            ahead |= {number for number in numbers if (int(priority), -number) > (job.priority, -job.number)}
-    return ahead - {job.number}, len(others - {job.number})
+def _holder(job: RunningJob, resources: tuple[str, ...], facts: Facts, viewer: Viewer) -> str:
+    """A job that names no type of GPU is counted under the plain name."""
+    held = {name if name in job.tres else name.partition(":")[0] for name in resources} & job.tres.keys() or {"cpu"}
+    amounts = listed([units.amount(job.tres.get(name, 1), name) for name in sorted(held)])
+    where = f" on {clip(job.node_list, 60)}" if job.node_list and viewer.sees_job(job.user, job.account) else ""
+    return f"{viewer.job(job.id, job.user, job.account)} ({amounts}{where}), {_until(job, facts)}"
 
 
-def _gaps(job: Job, ahead: set[int], factors: Output) -> list[int]:
-    """For each factor, how far the job is below the average of the jobs ahead."""
-    own, rivals = list[float](), list[tuple[list[float], int]]()
-    for values, numbers in _runs(factors):
-        own = list(map(float, values)) if job.number in numbers else own
-        rivals += [(list(map(float, values)), size)] if (size := len(numbers & ahead)) else []
-    total = sum(size for _, size in rivals)
-    return [round(sum(row[n] * size for row, size in rivals) / total - mine) for n, mine in enumerate(own) if total]
+def _until(job: RunningJob, facts: Facts) -> str:
+    if job.state == "SUSPENDED":
+        return "which is suspended"
+    if not job.end:
+        return "with no time limit"
+    return f"until {moment(job.end)} at the latest" if job.end > facts.now else "which is past its time limit"
 
 
-async def read_holders(transport: Transport, holders: Holders, facts: Facts) -> Standing:
-    """One user's jobs are a narrow read. For more than a few users, the whole table costs less."""
-    few = 0 < len(holders.owners) <= _MOST_NARROW_READS and all(map(is_word, holders.owners))
-    outputs = await transport.run([RUNNING(user=user) for user in (holders.owners if few else [""])])
-    if unread := tuple(output.unread() for output in outputs if not output.ok):
-        return Standing(unread=unread[:1])
-    found = await compute(
-        lambda: [row for output in outputs for row in rows(output, _FIELDS) if _holds(row, holders, facts)]
-    )
-    if not found:
-        return Standing()
-    found.sort(key=lambda row: units.number(row["EndTime"], units.UNLIMITED))
-    names = [f"{row['JobArrayID']} ({row['UserName']})" for row in found]
-    text = f"In use by {'job' if len(found) == 1 else 'jobs'} {listed(names, most=4)}"
-    end = epoch(found[0]["EndTime"])
-    text += f"; {'it' if len(found) == 1 else 'the first'} reaches its time limit at {moment(end)}." if end else "."
-    evidence = (
-        Evidence("squeue", f"{name}: {row['tres-alloc']}") for name, row in zip(names[:20], found, strict=False)
-    )
-    return Standing(text, evidence=tuple(evidence))
-
-
-def _holds(row: dict[str, str], holders: Holders, facts: Facts) -> bool:
-    partition = (facts.partitions or {}).get(row["Partition"])
-    resources = {"", *units.tres(row["tres-alloc"])}
-    resources |= {f"license/{item.partition(':')[0]}" for item in row["Licenses"].split(",")}
-    return (
-        (not holders.owners or row["UserName"] in holders.owners or row["UserID"] in holders.owners)
-        and (not holders.accounts or row["Account"] in holders.accounts)
-        and holders.qos in ("", row["QOS"], partition and partition.qos)
-        and holders.resource in resources
-    )
+def _quoted(job: RunningJob) -> str:
+    tres = ",".join(f"{name}={number}{'M' if name == 'mem' else ''}" for name, number in job.tres.items())
+    fields = {
+        "User": job.user,
+        "NodeList": clip(job.node_list, 100),
+        "TRES": tres,
+        "EndTime": job.end and moment(job.end),
+    }
+    return " ".join([job.id, *(f"{name}={value}" for name, value in fields.items() if value)])

@@ -1,83 +1,53 @@
 """Rules for clusters that the sandbox cannot be: typed GPUs, threads, unlike nodes, long queues."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
 from diagnostics.findings import Unread
 from diagnostics.slurm.client import units
-from diagnostics.slurm.client.accounting import Accounting, Association, Cap, Qos
+from diagnostics.slurm.client.accounting import Cap, Qos
 from diagnostics.slurm.client.history import submitted_minutes
-from diagnostics.slurm.client.inventory import NodeGroup
-from diagnostics.slurm.client.jobs import Gres, Job, Request
+from diagnostics.slurm.client.jobs import Gres
 from diagnostics.slurm.client.partitions import AccessList, Partition
 from diagnostics.slurm.client.reservations import Reservation
 from diagnostics.slurm.pending.model import features
-from diagnostics.slurm.pending.model.facts import Facts
 from diagnostics.slurm.pending.rules import judge
 from diagnostics.slurm.pending.rules.judge import Judge
-from diagnostics.slurm.pending.wording.job import job_findings, parts_of
-from diagnostics.slurm.pending.wording.queue import Standing
 from diagnostics.slurm.pending.wording.summaries import summarise
-
-NOW = datetime(2026, 3, 2, 3, tzinfo=UTC)
-CPU_NODES = NodeGroup(hosts="c[1-8]", count=8, cpus=32, memory_mb=64000)
-GPU_NODES = NodeGroup(hosts="g[1-2]", count=2, cpus=64, memory_mb=512000, gres={"gpu": 4, "gpu:a100": 4})
-CONFIG = {
-    "AccountingStorageEnforce": "associations,limits,qos",
-    "SelectTypeParameters": "CR_CORE_MEMORY",
-    "SLURM_VERSION": "24.11.5",
-    "ClusterName": "hpc",
-}
-
-
-def cluster(caps=None, groups=(CPU_NODES, GPU_NODES), partition=None, flags_read=True, **fields):
-    associations = [
-        Association(account="science"),
-        Association(account="lab", parent="science"),
-        Association(account="lab", user="alice", parent="lab"),
-    ]
-    accounting = Accounting(
-        {"normal": Qos(name="normal", caps=caps or {})},
-        {(one.user, one.account, ""): one for one in associations},
-        flags_read=flags_read,
-    )
-    known = {"config": CONFIG, "reservations": {}, "accounting": accounting, "inventory": {"main": list(groups)}}
-    return Facts(now=NOW, partitions={"main": Partition(name="main", **partition or {})}, **known | fields)
-
-
-def job(number=7, reason="Priority", dependency="", name="x", **asked):
-    request = {"user": "alice", "account": "lab", "qos": "normal", "partition": "main", "minutes": 60, "memory_mb": 100}
-    times = dict.fromkeys(("submitted", "eligible", "start", "end", "deadline", "evaluated"))
-    fixed = {"id": str(number), "number": number, "state": "PENDING", "priority": 5, "node_list": "", **times}
-    return Job(name=name, reason=reason, dependency=dependency, request=Request(**request | asked), **fixed)
-
-
-def explain(one, facts):
-    judged = Judge(facts, [one])
-    return job_findings(one.id, parts_of(judged.diagnoses([one])), judged, Standing())
+from diagnostics.viewer import UNRESTRICTED
+from tests.diagnostics.slurm.pending.made_up import (
+    CONFIG,
+    CPU_NODES,
+    GPU_NODES,
+    NOW,
+    cluster,
+    explain,
+    job,
+    owners_command,
+)
 
 
 def test_a_limit_on_one_type_of_gpu():
     facts = cluster({("MaxTRESPU", "gres/gpu:a100"): Cap(2)})
     [found] = explain(job(gres=(Gres("gpu:a100", 3, "node"),)), facts)
     assert found.summary.endswith("it asks for 3 a100 GPUs, and QOS normal allows 2 a100 GPUs per user.")
-    assert found.next_steps[0].command == "scontrol update JobId=7 Gres=gpu:a100:2"
+    assert owners_command(found) == "scontrol update JobId=7 Gres=gpu:a100:2"
     assert explain(job(gres=(Gres("gpu", 3, "node"),)), facts)[0].outlook == "waiting"
 
 
 def test_a_type_of_gpu_that_no_node_has():
     [found] = explain(job(gres=(Gres("gpu:h100", 1, "node"),)), cluster())
     assert (found.outlook, found.cause) == ("never", "job.bad-constraints")
-    assert found.next_steps[0].command == "scancel 7"
+    assert owners_command(found) == "scancel 7"
 
 
 def test_a_job_is_charged_for_whole_cores():
     facts = cluster({("MaxTRESPJ", "cpu"): Cap(3)}, [replace(CPU_NODES, threads=2)])
     [found] = explain(job(cpus=3, tasks=3), facts)
     assert "it asks for 4 CPUs" in found.summary
-    assert found.next_steps[0].command.endswith("NumTasks=2 NumCPUs=2")
+    assert owners_command(found).endswith("NumTasks=2 NumCPUs=2")
 
 
 def test_the_only_large_nodes_are_out():
@@ -88,10 +58,16 @@ def test_the_only_large_nodes_are_out():
 
 
 @pytest.mark.parametrize(
-    "state", ["idle+cloud+powered_down", "idle+cloud+not_responding+powering_up", "down+reboot_issued"]
+    ("state", "outlook"),
+    [
+        ("idle+cloud+powered_down", "unknown"),  # Slurm would have given it these at once
+        ("idle+cloud+not_responding+powering_up", "unknown"),
+        ("idle+cloud+powering_down", "waiting"),
+        ("down+reboot_issued", "waiting"),
+    ],
 )
-def test_nodes_that_come_back_by_themselves_block_nothing(state):
-    assert explain(job(), cluster(groups=[replace(CPU_NODES, state=state)]))[0].outlook == "waiting"
+def test_nodes_that_come_back_by_themselves_block_nothing(state, outlook):
+    assert explain(job(), cluster(groups=[replace(CPU_NODES, state=state)]))[0].outlook == outlook
 
 
 @pytest.mark.parametrize("required", ["fastnodes", "feature{fast}"])
@@ -100,7 +76,8 @@ def test_a_node_list_that_only_slurm_can_expand_is_no_ground_for_never(required)
 
 
 @pytest.mark.parametrize(
-    ("submitted_ago", "tested_ago", "outlook"), [(20, 20, "never"), (20, 5, "waiting"), (3600, 3600, "waiting")]
+    ("submitted_ago", "tested_ago", "outlook"),
+    [(5, 5, "never"), (20, 20, "unknown"), (20, 5, "waiting"), (3600, 3600, "waiting")],
 )
 def test_priority_excuses_a_time_limit_only_once_a_pass_has_come(submitted_ago, tested_ago, outlook):
     submitted, tested = (NOW - timedelta(seconds=ago) for ago in (submitted_ago, tested_ago))
@@ -111,7 +88,7 @@ def test_priority_excuses_a_time_limit_only_once_a_pass_has_come(submitted_ago, 
 def test_a_range_of_nodes_that_passes_only_at_its_low_end():
     [found] = explain(job(max_nodes=4), cluster({("MaxTRESPJ", "cpu"): Cap(2)}))
     assert found.outlook == "unknown"
-    assert found.next_steps[0].command == "scontrol update JobId=7 NumNodes=1-1"
+    assert owners_command(found) == "scontrol update JobId=7 NumNodes=1-1"
 
 
 @pytest.mark.parametrize(("version", "outlook"), [("22.05.8", "never"), ("23.02.7", "waiting")])
@@ -153,14 +130,14 @@ def test_daily_maintenance_leaves_a_gap_or_does_not(minutes, outlook):
     daily = Reservation(name="m", start=start, end=start + timedelta(hours=1), hosts="c[1-8],g[1-2]", flags=flags)
     [found] = explain(job(minutes=minutes), cluster(reservations={"m": daily}))
     assert (found.cause, found.outlook) == ("job.maintenance", outlook)
-    assert found.next_steps[0].command == "scontrol update JobId=7 TimeLimit=01:58:00"
+    assert owners_command(found) == "scontrol update JobId=7 TimeLimit=01:58:00"
 
 
 def test_a_partition_where_it_can_be_preempted_is_offered_last_and_says_so():
     facts = cluster(partition={"max_minutes": 30, "tier": 2}, config=CONFIG | {"PreemptType": "preempt/partition_prio"})
     partitions = facts.partitions | {"spare": Partition(name="spare", preempt_mode="REQUEUE")}
     [found] = explain(
-        job(reason="PartitionTimeLimit"),
+        job(reason="PartitionTimeLimit", minutes=35),
         replace(facts, partitions=partitions, inventory=facts.inventory | {"spare": [CPU_NODES]}),
     )
     assert [step.command.split()[-1] for step in found.next_steps] == ["TimeLimit=00:30:00", "Partition=spare"]
@@ -173,14 +150,14 @@ def test_a_qos_that_costs_more_or_can_be_preempted_says_so():
     facts.accounting.qoses["long"] = Qos(name="long", usage_factor=2)
     facts.accounting.grants["alice", "lab", ""] = frozenset({"normal", "long"})
     [found] = explain(job(), facts)
-    assert found.next_steps[1].text == "Move it to QOS long (it can be preempted there; it is charged 2 times as much)."
+    assert found.next_steps[0].text == "Move it to QOS long (it can be preempted there; it is charged 2 times as much)."
 
 
 def test_all_of_a_nodes_memory_can_need_more_cpus_than_it_has():
     [found] = explain(job(memory_mb=0), cluster(groups=[CPU_NODES], partition={"max_memory_per_cpu_mb": 1000}))
     assert "it needs nodes with 64 CPUs" in found.summary
     assert "MaxMemPerCPU" in found.detail
-    assert found.next_steps[0].command == "scontrol update JobId=7 MinMemoryNode=32000"
+    assert owners_command(found) == "scontrol update JobId=7 MinMemoryNode=32000"
 
 
 def test_nodes_that_must_be_alike():
@@ -203,7 +180,7 @@ def test_nodes_that_must_be_alike():
 def test_a_reservation_that_no_longer_admits_the_job(lists, outlook):
     team = Reservation(name="team", start=NOW, end=NOW + timedelta(days=1), hosts="c[1-8]", **lists)
     [found] = explain(job(reason="Reservation", reservation="team"), cluster(reservations={"team": team}))
-    assert (found.cause, found.outlook) == ("job.reservation", outlook)
+    assert (found.cause, found.outlook) == ("job.reservation" if outlook == "never" else "job.resources", outlook)
 
 
 def test_one_of_two_qos_is_enough():
@@ -222,7 +199,7 @@ def test_an_update_drops_a_listed_partition_that_would_make_scontrol_complain():
     partitions = facts.partitions | {"lean": Partition(name="lean", max_memory_mb=50, max_minutes=30)}
     facts = replace(facts, partitions=partitions, inventory=facts.inventory | {"lean": [CPU_NODES]})
     found = explain(job(reason="PartitionTimeLimit", partition="main,lean"), facts)[0]
-    assert found.next_steps[0].command == "scontrol update JobId=7 TimeLimit=00:30:00 Partition=main"
+    assert owners_command(found) == "scontrol update JobId=7 TimeLimit=00:30:00 Partition=main"
 
 
 def test_a_deadline_that_cannot_be_met():
@@ -241,7 +218,7 @@ def test_a_long_chain_is_judged_once_per_request_and_told_once(dependency, monke
     monkeypatch.setattr(judge, "RULES", (*judge.RULES, lambda place: calls.append(place) or ()))
     root = replace(job(1, "JobHeldUser"), priority=0)
     jobs = [root, *(job(n, "Dependency", dependency.format(previous=n - 1)) for n in range(2, 1501))]
-    report = summarise(jobs, Judge(cluster(), jobs), "alice")
+    report = summarise(jobs, Judge(cluster(), jobs), "alice", UNRESTRICTED)
     assert report.headline == "alice has 1,500 pending jobs: 1,500 blocked."
     assert len(report.findings) <= 3
     assert len(calls) == 1
