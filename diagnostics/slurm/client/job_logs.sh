@@ -84,7 +84,9 @@ part() { dd if=/dev/fd/3 bs=64K iflag=skip_bytes,count_bytes skip="$1" count="$2
 directives=$(find_directives)
 cell "$(printf '%s\n' "$directives" | grep -aE -e '--(mem|exclude|nodelist)|[[:space:]]-[xw]')"
 case $host in *[[,]*) host=$(scontrol show hostnames "$host" | head -n 1) ;; esac
-[ "$err" != '(null)' ] || err=
+[ "$err" != '(null)' ] && [ "$err" != "$out" ] || err=
+# The squeue of 22.05 gives an array's task the default name of a plain job.
+case $id in *_*) [ "$out" != "${folder%/}/slurm-$number.out" ] || [ -e "$out" ] || out=slurm-%A_%a.out ;; esac
 if [ -z "$out" ] || [ "$out" = '(null)' ]; then
   case $id in *_*) default=slurm-%A_%a.out ;; *) default=slurm-%j.out ;; esac
   out=$(option o output) err=${err:-$(option e error)}

@@ -182,9 +182,11 @@ def runs_of(table: Iterable[Mapping[str, str]]) -> list[Run]:
 def latest_runs(accounted: Iterable[Run], queued: Iterable[Run]) -> list[Run]:
     """The last run of each job, holding its earlier ones. Accounting lags, so the controller's word wins."""
     by_id: defaultdict[str, list[Run]] = defaultdict(list)
-    for run in accounted:
-        by_id[run.id].append(run)
     live = {run.id: run for run in queued}
+    ids = {run.number: run.id for run in live.values()}
+    for run in accounted:
+        # For its first seconds, the accounting of 22.05 shows an array's task as a job of its own.
+        by_id[run.id if run.task else ids.get(run.number, run.id)].append(run)
     for run in live.values():
         runs = by_id[run.id]
         if runs and (runs[-1].submitted == run.submitted or not runs[-1].end):
@@ -283,8 +285,11 @@ def _node_list(row: Mapping[str, str]) -> str:
 
 
 def _exit(text: str) -> Exit:
-    status, _, signal = text.partition(":")
-    return Exit(units.number(status), units.number(signal))
+    """`1:0`, or from the squeue of 22.05 the status as wait() gave it."""
+    if text.isdecimal():
+        status, signal = divmod(int(text) % 65536, 256)
+        return Exit(0, signal % 128) if signal else Exit(status)
+    return Exit(*map(units.number, text.split(":")[:2]))
 
 
 def seconds_in(text: str) -> float:

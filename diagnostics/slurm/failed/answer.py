@@ -23,7 +23,7 @@ from diagnostics.slurm.pending.answer import why_pending
 from diagnostics.slurm.pending.subject import Subject, parse_subject
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Output, Transport
-from diagnostics.viewer import UNRESTRICTED, Private, Viewer
+from diagnostics.viewer import Private, Viewer
 from diagnostics.words import count, listed
 
 RECENT_DAYS = 7
@@ -39,7 +39,7 @@ class _Records:
     accounted: bool
 
 
-async def why_failed(transport: Transport, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
+async def why_failed(transport: Transport, subject: str, viewer: Viewer) -> Report:
     """For a job id in any of Slurm's forms and in whatever state, or for a user."""
     asked = parse_subject(subject)
     if asked.job:
@@ -133,7 +133,7 @@ async def _array(transport: Transport, name: str, runs: Sequence[Run], viewer: V
 
 
 async def _one_user(transport: Transport, user: str, viewer: Viewer) -> Report:
-    viewer.require_user(user)
+    viewer.require_user(user, Private.PAST_JOBS)
     calls = [slurm.QUEUED_USER_RUNS(user=user), slurm.RECENT_RUNS(user=user, days=str(RECENT_DAYS)), RUNNING_CONFIG()]
     queued, accounted, config = await transport.run(calls)
     if "Invalid user" in queued.stderr:

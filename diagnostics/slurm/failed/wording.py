@@ -56,6 +56,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
         confidence=verdict.confidence,
         blame=verdict.blame,
         blamed_nodes=verdict.nodes,
+        drain_reason=f"{cause(verdict.cause).title} (job {run.id})" if in_service else "",
         severity=Severity.WARNING if run.state == "COMPLETED" and not in_service else found.severity,
         evidence=tuple(_evidence(failure, viewer)),
         next_steps=_steps(failure) or found.next_steps,

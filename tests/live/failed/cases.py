@@ -151,13 +151,12 @@ CASES = [
         "while :; do seq 300000 >/dev/null; sleep 0.02; done",
         "-p sound -t 1",
         says="--time=00:02:00",
-        slow=True,
     ),
     Staged(
-        "idle-to-the-end", "time-limit", "job", "sleep 999", "-p sound -t 1", says="more time is unlikely", slow=True
+        "idle-to-the-end", "time-limit", "job", "sleep 999", "-p sound -t 1", says="more time is unlikely"
     ),
     Staged(
-        "step-time", "time-limit", "job", "srun -t 1 sleep 999", "-p sound -t 9", says="its own time limit", slow=True
+        "step-time", "time-limit", "job", "srun -t 1 sleep 999", "-p sound -t 9", says="its own time limit"
     ),
     Staged(
         "deadline",
@@ -166,6 +165,5 @@ CASES = [
         "true",
         "-H -t 1 --deadline=now+65",
         then="sleep 7; scontrol release $id; ended",
-        slow=True,
     ),
 ]

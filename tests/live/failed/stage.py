@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from diagnostics.slurm.failed.answer import why_failed
 from diagnostics.slurm.site import SlurmSite
+from diagnostics.viewer import UNRESTRICTED
 
 # The sandbox has no memory cgroup to give to Slurm, so OverMemoryKill stands in for ConstrainRAMSpace.
 SETTINGS = """
@@ -38,7 +39,6 @@ class Staged:
     then: str = ""  # bash, run as root in the job's folder
     says: str = ""  # in the summary, the detail or the first step
     user: str = "alice"
-    slow: bool = False  # it waits for a time limit
 
     def is_right(self, report):
         if not report.findings:
@@ -109,7 +109,7 @@ async def ask_all(transport, ids):
     reports, names = {}, list(ids)
     for start in range(0, len(names), 4):
         batch = names[start : start + 4]
-        reports |= zip(batch, await asyncio.gather(*(why_failed(transport, ids[n]) for n in batch)), strict=True)
+        reports |= zip(batch, await asyncio.gather(*(why_failed(transport, ids[n], UNRESTRICTED) for n in batch)), strict=True)
     return reports
 
 
@@ -119,3 +119,11 @@ def wrong_answers(cases, reports):
         for case in cases
         if not case.is_right(report := reports[case.name])
     ]
+
+
+def forget(cluster):
+    """Makes the controller drop the jobs that have ended, as it does after five minutes."""
+    for host in ("ctl", *cluster.nodes):
+        cluster.run(host, "echo MinJobAge=2 >>/etc/slurm/slurm.conf")
+    cluster.run("ctl", "scontrol reconfigure")
+    cluster.wait_for("ctl", 'ended=$(squeue -h -t F,CD,CA,TO,NF,PR) && [ -z "$ended" ]')

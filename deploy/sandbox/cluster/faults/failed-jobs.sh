@@ -16,7 +16,7 @@ break_failed_jobs() {
   fail_on "$1" fit "python3 -c \"print(1 / (\$SLURM_ARRAY_TASK_ID % 3))\"" --array=1-6
   # The sandbox has no GPU, so rank 1 prints what PyTorch would.
   fail_on "$1" pretrain "srun -l sh -c '[ \$SLURM_PROCID = 0 ] && sleep 1 && echo RuntimeError: Connection reset by peer ||
-    echo RuntimeError: CUDA error: uncorrectable ECC error encountered; exit 1'" -n2
+    echo RuntimeError: CUDA error: uncorrectable ECC error encountered; exit 1'" -N1 -n2
   await 120 on ctl "! squeue -h -n preprocess.sh,solve.sh,fit.sh,pretrain.sh | grep -q ."
 }
 mend_failed_jobs() { on ctl rm -rf "$FAILED_JOBS"; }

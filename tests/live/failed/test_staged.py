@@ -1,0 +1,36 @@
+"""Real failures get the right cause and blame, while the controller remembers them and after it has forgotten."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from deploy.sandbox.cluster import Cluster
+from diagnostics.slurm.failed.answer import why_failed
+from diagnostics.transport.replay import Recorder
+from diagnostics.viewer import UNRESTRICTED
+from tests.live.failed import cases, stage
+
+RECORDINGS = Path(__file__).parents[2] / "recordings" / "failed"
+
+
+@pytest.mark.long
+@pytest.mark.records
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("scene", [cases], ids=lambda scene: scene.NAME)
+async def test_staged_failures(scene, slurm_version, recording):
+    with Cluster(slurm_version, nodes=stage.NODES) as cluster:
+        stage.configure(cluster)
+        scene.prepare(cluster)
+        ids = stage.submit(cluster, scene.CASES)
+        async with stage.connected(cluster) as transport:
+            recorder = Recorder(transport, "slurm")
+            remembered = await stage.ask_all(recorder, ids)
+            await why_failed(recorder, "alice", UNRESTRICTED)
+            stage.forget(cluster)
+            forgotten = await stage.ask_all(transport, ids)
+    if recording:
+        recorder.save(RECORDINGS / slurm_version / f"{scene.NAME}.json.gz")
+        (RECORDINGS / slurm_version / f"{scene.NAME}-jobs.json").write_text(json.dumps(ids) + "\n")
+    assert stage.wrong_answers(scene.CASES, remembered) == []
+    assert stage.wrong_answers(scene.CASES, forgotten) == []
