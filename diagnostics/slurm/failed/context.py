@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from diagnostics import hostlist
 from diagnostics.errors import Refusal
-from diagnostics.findings import Blame, Unread
+from diagnostics.findings import Blame, Severity, Unread
 from diagnostics.slurm.client import runs as sacct
 from diagnostics.slurm.client.accounting import LIMITS, QOS_FLAGS, parse_accounting
 from diagnostics.slurm.client.events import NODE_EVENTS, has_no_accounting, parse_events
@@ -22,7 +22,7 @@ from diagnostics.slurm.failed.kernel import KERNEL_ERRORS, parse_kernel_errors
 from diagnostics.slurm.failed.logs import read_cases
 from diagnostics.slurm.failed.same_work import fails_alike
 from diagnostics.slurm.failed.witnesses import AFTER_THE_END, SHARED_SERVICES, suspects
-from diagnostics.slurm.node.answer import why_node
+from diagnostics.slurm.node.health import probe_nodes
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Output, Transport, Unreachable
 
@@ -142,12 +142,13 @@ async def _probe(transport: Transport, names: Sequence[str]) -> Context:
     if not names:
         return Context()
     try:
-        report = await why_node(transport, hostlist.fold(names[:MOST_PROBED]))
+        report = await probe_nodes(transport, names[:MOST_PROBED])
     except Refusal as error:
         return Context(unread=(Unread(f"a probe of {hostlist.brief(names)}", str(error)),))
     left = names[MOST_PROBED:]
     unprobed = (Unread(hostlist.brief(left), f"only {MOST_PROBED} nodes are probed for one job"),) if left else ()
-    return Context(faults=report.findings, passed=report.passed, unread=report.unread[:2] + unprobed)
+    faults = tuple(each for each in report.findings if each.severity in (Severity.CRITICAL, Severity.FAULT))
+    return Context(faults=faults, passed=report.passed, unread=report.unread[:2] + unprobed)
 
 
 async def _read_simultaneous(transport: Transport, run: Run, end: datetime) -> Context:

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from diagnostics import hostlist
 from diagnostics.causes import cause
-from diagnostics.findings import Blame, Confidence, Evidence, Finding, Severity
+from diagnostics.findings import Blame, Confidence, Evidence, Finding
 from diagnostics.masking import mask
 from diagnostics.slurm.client.runs import Run
 from diagnostics.slurm.failed import same_work
@@ -24,9 +24,9 @@ SHARED_SERVICES = frozenset({"failure.filesystem", "failure.disk-full", "failure
 _MOUNTS = ("node.mount-missing", "node.hung-mount")
 _HARDWARE = ("gpu.fallen-off-bus", "gpu.ecc", "gpu.nvlink", "node.memory-errors")
 _EXPLAINS = {
-    "failure.not-found": _MOUNTS,
+    "failure.not-found": (*_MOUNTS, "node.tmp-not-writable"),
     "failure.output-file": (*_MOUNTS, "node.disk-read-only", "node.tmp-not-writable"),
-    "failure.permission": ("node.tmp-not-writable",),
+    "failure.permission": ("node.tmp-not-writable", "node.mount-options", "node.mount-missing"),
     "failure.disk-full": ("node.disk-full",),
     "failure.filesystem": (*_MOUNTS, "node.disk-read-only"),
     "failure.container": ("node.disk-full", "gpu.driver-"),
@@ -38,7 +38,7 @@ _EXPLAINS = {
     "failure.requeued": ("node.prolog-failed", "node.spool-dir", "node.disk-", "node.user-lookup", "rpc."),
     "failure.unknown": ("node.health-check", *_HARDWARE),
 }
-_ABOUT_A_PATH = (*_MOUNTS, "node.disk-full", "node.disk-read-only", "node.tmp-not-writable")
+_ABOUT_A_PATH = (*_MOUNTS, "node.mount-options", "node.disk-full", "node.disk-read-only", "node.tmp-not-writable")
 _PATH = re.compile(r"(?<![\w./-])/[\w.@+-][\w./@+-]*")
 # These do not depend on a job's input, so one failure beside one pass already says something.
 _WHATEVER_THE_INPUT = frozenset({"failure.illegal-instruction", "failure.filesystem", "failure.gpu-fault"})
@@ -149,7 +149,7 @@ def _kernel(case: Case, verdict: Verdict, context: Context) -> Iterator[Witness]
 def _probe(case: Case, verdict: Verdict, context: Context) -> Iterator[Witness]:
     for fault in context.faults:
         nodes = tuple(node for node in fault.subjects if node in suspects(case))
-        fits = fault.severity is not Severity.NOTICE and _explains(fault.cause, case, verdict)
+        fits = _explains(fault.cause, case, verdict)
         if nodes and fits and (not fault.cause.startswith(_ABOUT_A_PATH) or _on_its_path(case, verdict, fault)):
             said = f"{cause(fault.cause).title}." if fault.private else fault.summary
             yield Witness(nodes=nodes, sentence=f"A probe agrees. {said}", cause=_cause_of(fault.cause, verdict))

@@ -203,6 +203,8 @@ def _doubts(failure: Failure) -> Iterator[str]:
     passes = [other for other in same_work.runs_like(run, context.runs) if other.state == "COMPLETED"]
     if passes and not run.task and run.state != "COMPLETED":
         yield f"The same command passed as job {passes[-1].id} on {hostlist.brief(passes[-1].nodes)}."
+    for fault in [each for each in context.faults if not each.private][:1]:
+        yield f"A probe finds a fault that may or may not bear on it. {fault.summary}"
     if context.passed:
         yield f"A probe of {hostlist.brief(context.passed)} finds no fault now."
 
