@@ -22,7 +22,8 @@ from diagnostics.words import age
 # sstat answers only a job's owner and root. So the processes below the job's slurmstepd are looked at twice.
 ACTIVITY = Command(
     "failed.job-activity",
-    r"""steps=$(pgrep -f "^slurmstepd: \[$job\.") || { echo "its processes are not visible" >&2; exit 1; }
+    r"""pgrep -x slurmd >/dev/null || { echo "other users' processes are not visible" >&2; exit 1; }
+    steps=$(pgrep -f "^slurmstepd: \[$job\.")
     sample() { cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / /' | awk -v steps="$(echo $steps)" '
       { state[$1] = $2; parent[$1] = $3; ticks[$1] = $13 + $14 + $15 + $16 }
       END {
@@ -51,6 +52,7 @@ _QUIET_AND_NEVER_BUSY = timedelta(minutes=2)
 class Activity:
     cpu_seconds: float  # so far, of the processes that are alive and the children that they have waited for
     busy_cpus: float  # in the second that was watched
+    launched: bool  # the node that is to run the script has a process of the job
     blocked: bool  # a process was in uninterruptible sleep at both looks
 
 
@@ -65,7 +67,7 @@ async def why_running(transport: Transport, run: Run, viewer: Viewer, now: datet
     return Report(
         findings=findings,
         headline="" if findings else _progress(case, activity, now),
-        unread=(*unread_in(case, viewer), *unread) if started else (),
+        unread=(*unread_in(case, viewer), *unread) if started and not _in_prolog(case, activity) else (),
         read_at=now,
     )
 
@@ -79,7 +81,7 @@ def troubles(
     if silent := tuple(name for name, node in nodes.items() if node.silent):
         detail = "Slurm ends or requeues the job if the node stays silent for SlurmdTimeout."
         yield _stalled(run, "silent", elapsed, detail, look, silent)
-    elif run.reason == "Prolog" and elapsed > _PROLOG:
+    elif _in_prolog(case, activity) and elapsed > _PROLOG:
         detail = f"The prolog is the site's script, which runs on {hostlist.brief(run.nodes)} before each job."
         yield _stalled(run, "prolog", elapsed, detail, look, run.nodes)
     elif run.state == "CONFIGURING" and elapsed > _BOOTING:
@@ -121,6 +123,12 @@ def _stalled(run: Run, wording: str, span: timedelta, detail: str, step: Step, n
     )
 
 
+def _in_prolog(case: Case, activity: Activity | None) -> bool:
+    """Slurm says so only with PrologFlags=Alloc. Otherwise the job is RUNNING, without a process or a log."""
+    no_log = case.log is not None and not any(file.modified for file in case.log.files)
+    return case.run.reason == "Prolog" or (no_log and activity is not None and not activity.launched)
+
+
 def _quiet_for(case: Case, now: datetime) -> timedelta | None:
     written = [file.modified for file in case.log.files if file.modified] if case.log else []
     return now - max(written) if written else None
@@ -129,7 +137,7 @@ def _quiet_for(case: Case, now: datetime) -> timedelta | None:
 def _is_hung(case: Case, activity: Activity, now: datetime) -> bool:
     """An interactive job idles whenever its user does."""
     quiet = _quiet_for(case, now)
-    if quiet is None or activity.busy_cpus > 0.02:
+    if quiet is None or not activity.launched or activity.busy_cpus > 0.02:
         return False
     never_busy = activity.cpu_seconds < 0.01 * (now - (case.run.start or now)).total_seconds()
     return quiet > (_QUIET_AND_NEVER_BUSY if never_busy or activity.blocked else _QUIET)
@@ -137,14 +145,14 @@ def _is_hung(case: Case, activity: Activity, now: datetime) -> bool:
 
 def _progress(case: Case, activity: Activity | None, now: datetime) -> str:
     run = case.run
-    state = "in its prolog" if run.reason == "Prolog" else run.state.lower().replace("_", " ")
+    state = "in its prolog" if _in_prolog(case, activity) else run.state.lower().replace("_", " ")
     limit = f" of its {units.span(run.minutes)}" if run.minutes < units.UNLIMITED else ""
     elapsed = f", {age(now - run.start)}{limit} in" if run.start else ""
     step = failed_step(run)
     parts = [
         f"Job {run.id} has not ended: it is {state} on {hostlist.brief(run.nodes)}{elapsed}.",
         _output(case, now),
-        _cpu(activity) if activity else "",
+        _cpu(activity) if activity and activity.launched else "",
         f"Its step {step.id} ended as {step.state}." if step else "",
     ]
     return " ".join(filter(None, parts))
@@ -165,9 +173,7 @@ def _cpu(activity: Activity) -> str:
 
 
 async def _read_activity(transport: Transport, run: Run) -> tuple[Activity | None, tuple[Unread, ...]]:
-    """None unless the node that runs the script answered. A node without a step of the job has nothing to show."""
-    if not run.number.isdecimal():
-        return None, ()
+    """None unless the node that runs the script answered."""
 
     async def one(node: str) -> list[int] | Unread:
         try:
@@ -183,4 +189,4 @@ async def _read_activity(transport: Transport, run: Run) -> tuple[Activity | Non
     samples = [first, *(each for each in rest if not isinstance(each, Unread))]
     before, _, _, after, _, _ = map(sum, zip(*samples, strict=True))
     blocked = any(sample[2] and sample[5] for sample in samples)
-    return Activity(after / _TICKS_A_SECOND, abs(after - before) / _TICKS_A_SECOND, blocked), ()
+    return Activity(after / _TICKS_A_SECOND, abs(after - before) / _TICKS_A_SECOND, bool(first[4]), blocked), ()
