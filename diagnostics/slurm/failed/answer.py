@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from diagnostics.errors import BadInput, CannotAnswer
-from diagnostics.findings import Finding, Report, Severity, Step, Unread
+from diagnostics.findings import Finding, Outlook, Report, Severity, Step, Unread
 from diagnostics.slurm.client import runs as slurm
 from diagnostics.slurm.client.events import has_no_accounting
 from diagnostics.slurm.client.replies import require
@@ -71,6 +71,10 @@ async def _one_run(transport: Transport, run: Run, viewer: Viewer, now: datetime
     if run.waiting:
         report = await why_pending(transport, run.id)
         headline = "" if earlier else f"Job {run.id} has not failed: it has yet to start."
+        # Slurm holds a job that could not be launched, so being back in the queue may not be enough.
+        stuck = [each.next_steps for each in report.findings[:1] if each.outlook is not Outlook.WAITING]
+        steps = stuck[0] if stuck else (Step("There is no need to submit it again: it is back in the queue."),)
+        earlier = [replace(each, next_steps=steps, steps_are_alternatives=bool(stuck)) for each in earlier]
         return replace(report, findings=(*earlier, *report.findings), headline=headline)
     if run.active:
         report = await why_running(transport, run, viewer, now)
@@ -108,9 +112,7 @@ async def _earlier_failure(transport: Transport, run: Run, viewer: Viewer, now: 
     found = finding(failure, viewer, f"An earlier run of job {run.id}" if run.start else f"Job {run.id}")
     times = "once" if len(earlier) == 1 else f"{len(earlier)} times"
     found = replace(found, detail=f"{found.detail} Slurm has requeued the job {times}.")
-    if run.waiting:
-        return [replace(found, next_steps=(Step("There is no need to submit it again: it is back in the queue."),))]
-    return [replace(found, severity=Severity.NOTICE, next_steps=())]
+    return [found if run.waiting else replace(found, severity=Severity.NOTICE, next_steps=())]
 
 
 async def _array(transport: Transport, name: str, runs: Sequence[Run], viewer: Viewer, now: datetime) -> Report:

@@ -147,7 +147,7 @@ def _progress(case: Case, activity: Activity | None, now: datetime) -> str:
     run = case.run
     state = "in its prolog" if _in_prolog(case, activity) else run.state.lower().replace("_", " ")
     limit = f" of its {units.span(run.minutes)}" if run.minutes < units.UNLIMITED else ""
-    elapsed = f", {age(now - run.start)}{limit} in" if run.start else ""
+    elapsed = f", and has used {age(now - run.start)}{limit}" if run.start else ""
     step = failed_step(run)
     parts = [
         f"Job {run.id} has not ended: it is {state} on {hostlist.brief(run.nodes)}{elapsed}.",
