@@ -18,6 +18,7 @@ class Case:
     run: Run
     log: JobLog | None = None  # None: it was not asked for
     error: FirstError | None = None
+    last_line: str = ""  # of the job's own output, masked
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Judges one run from Slurm's record of it and the first error in its log."""
 
+import re
 import signal
 from dataclasses import replace
 from datetime import timedelta
@@ -24,6 +25,12 @@ _USUALLY_THE_JOB = frozenset(
     for name in ("not-found", "permission", "output-file", "illegal-instruction", "disk-full", "crash", "launch")
 ) | {"failure.container"}
 _SLURMS_OWN = frozenset({"failure.time-limit", "failure.cancelled", "failure.preempted", "failure.node-failure"})
+# No signature knows every program, but one that exits with an error and says such a thing last has said why.
+_COMPLAINT = re.compile(
+    r"\b(?:error|fatal|failed|failure|cannot|can't|could not|unable to|invalid|abort\w*|usage:)(?!\w| rate| *[=:] *[\d.]+\W*$)"
+    r"| at \S+ line \d+",
+    re.IGNORECASE,
+)
 _IDLE_CPUS = 0.03
 _LONG_ENOUGH = timedelta(seconds=45)  # to tell an idle job from one that was starting
 
@@ -66,7 +73,9 @@ def from_log(run: Run, error: FirstError) -> Verdict:
         return replace(_node_failure(run, error), from_log=True)
     if error.blame is Blame.NODE and not error.needs_witness:
         return Verdict(cause=error.cause, blame=Blame.NODE, from_log=True, nodes=place_of(run, error))
+    # A full disk that asks for no witness is a quota, which is the same on every node.
     doubts = error.needs_witness or error.weak or error.blame is Blame.UNKNOWN
+    doubts = doubts or error.cause in _USUALLY_THE_JOB - {"failure.disk-full"}
     blame = Blame.UNKNOWN if error.needs_witness else error.blame
     if doubts and error.cause in _USUALLY_THE_JOB:
         blame = Blame.JOB
@@ -202,6 +211,8 @@ def _exited(case: Case) -> Verdict:
     if run.exit == Exit(signal.SIGSEGV) and run.reason is None and not _was_read(case):
         # Until 26.05, sacct takes 128 off the script's status, and few programs exit with 11.
         return Verdict(cause="failure.crash", blame=Blame.JOB, confidence=Confidence.POSSIBLE, doubts_nodes=True)
+    if status and _COMPLAINT.search(case.last_line):
+        return Verdict(cause="failure.program-error", blame=Blame.JOB, confidence=Confidence.LIKELY, doubts_nodes=True)
     return Verdict(cause="failure.unknown", blame=Blame.UNKNOWN, doubts_nodes=True)
 
 

@@ -14,7 +14,6 @@ from diagnostics.slurm.client import units
 from diagnostics.slurm.client.runs import FAILURES, Run
 from diagnostics.slurm.failed import fixes, same_work
 from diagnostics.slurm.failed.case import Case, Context, Failure, Verdict
-from diagnostics.slurm.failed.logs import text_of
 from diagnostics.slurm.failed.record import busy_cpus, failed_step, fatal_signal, peak_mb, place_of
 from diagnostics.slurm.failed.witnesses import suspects
 from diagnostics.viewer import Private, Viewer
@@ -82,6 +81,9 @@ def _sentences(failure: Failure, viewer: Viewer) -> Iterator[str]:
     case, run, verdict = failure.cases[0], failure.run, failure.verdict
     if verdict.from_log and verdict.cause != "failure.node-failure":
         yield first_error_sentence(case, viewer)
+    elif verdict.cause in ("failure.unknown", "failure.program-error") or verdict.wording == "hung":
+        if case.last_line and viewer.reads_logs_of(run.user):
+            yield f"Its log ends: “{case.last_line}”."
     elif verdict.blame is Blame.NODE and verdict.cause != "failure.node-failure":
         yield f"{cause(verdict.cause).title}."
     yield from _numbers(failure, viewer)
@@ -92,9 +94,6 @@ def _sentences(failure: Failure, viewer: Viewer) -> Iterator[str]:
         yield from _since(failure)
     elif verdict.blame is Blame.UNKNOWN:
         yield from _doubts(failure)
-    last = text_of(case.log).strip().rpartition("\n")[2]
-    if verdict.cause == "failure.unknown" and last and viewer.reads_logs_of(run.user):
-        yield f"Its log ends: {clip(mask(last[-2000:]), 200)}"
 
 
 def first_error_sentence(case: Case, viewer: Viewer) -> str:
@@ -120,6 +119,8 @@ def _numbers(failure: Failure, viewer: Viewer) -> Iterator[str]:
         peak, each = peak_mb(run), " on each node" if len(run.nodes) > 1 else ""
         seen = f", and was last seen using {units.size(peak)}" if peak else ""
         yield f"It had {units.size(run.memory_mb)} of memory{each}{seen}."
+        if verdict.from_log and run.state == "FAILED" and not fatal_signal(run) and 0 < peak < run.memory_mb // 2:
+            yield "It was refused memory far below that, so also check the size that it asked for, and ulimit -v."
     if verdict.cause == "failure.killed" and fatal_signal(run) == signal.SIGKILL:
         yield "SIGKILL often comes from the kernel's out-of-memory killer, but nothing that I could read shows that."
     if run.state == "TIMEOUT":
@@ -194,8 +195,9 @@ def _since(failure: Failure) -> Iterator[str]:
         ]
         failed = [other for other in later if other.state in FAILURES]
         users = count(len({other.user for other in failed}), "user")
-        record = f", and {len(failed)} of {count(len(later), 'later job')} there failed, for {users}" if failed else ""
-        yield f"{name} is in service{record}."
+        passed = sum(other.state == "COMPLETED" for other in later)
+        record = f" Since then {count(len(failed), 'job')} of {users} failed there, and {passed:,} passed."
+        yield f"{name} is in service.{record if failed else ''}"
 
 
 def _doubts(failure: Failure) -> Iterator[str]:
@@ -221,7 +223,7 @@ def _steps(failure: Failure) -> tuple[Step, ...]:
         return (fixes.more_memory(cases, context.ceilings),)
     if verdict.cause == "failure.time-limit":
         advice = {
-            "hung": Step("Find what it waited for: input, a lock, a server or another rank. Its log ends there."),
+            "hung": Step("Find what it waited for: input, a lock, a server or another rank."),
             "step": Step("Raise or remove the --time of that srun."),
         }
         return (advice.get(verdict.wording) or fixes.more_time(cases, context.ceilings),)

@@ -152,12 +152,8 @@ CASES = [
         "-p sound -t 1",
         says="--time=00:02:00",
     ),
-    Staged(
-        "idle-to-the-end", "time-limit", "job", "sleep 999", "-p sound -t 1", says="more time is unlikely"
-    ),
-    Staged(
-        "step-time", "time-limit", "job", "srun -t 1 sleep 999", "-p sound -t 9", says="its own time limit"
-    ),
+    Staged("idle-to-the-end", "time-limit", "job", "sleep 999", "-p sound -t 1", says="more time is unlikely"),
+    Staged("step-time", "time-limit", "job", "srun -t 1 sleep 999", "-p sound -t 9", says="its own time limit"),
     Staged(
         "deadline",
         "deadline",

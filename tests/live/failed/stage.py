@@ -109,7 +109,9 @@ async def ask_all(transport, ids):
     reports, names = {}, list(ids)
     for start in range(0, len(names), 4):
         batch = names[start : start + 4]
-        reports |= zip(batch, await asyncio.gather(*(why_failed(transport, ids[n], UNRESTRICTED) for n in batch)), strict=True)
+        reports |= zip(
+            batch, await asyncio.gather(*(why_failed(transport, ids[n], UNRESTRICTED) for n in batch)), strict=True
+        )
     return reports
 
 
