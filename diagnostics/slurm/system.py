@@ -41,7 +41,12 @@ class Slurm(System):
     async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.slurm.pending.answer import why_pending
 
-        return await why_pending(self.transport, subject, viewer, self._job_batches)
+        report = await why_pending(self.transport, subject, viewer, self._job_batches)
+        if report.findings:
+            return report
+        from diagnostics.slurm.failed.answer import or_why_failed  # slow to import, and seldom needed here
+
+        return await or_why_failed(self.transport, subject, viewer, report)
 
     @cached_property
     def _job_batches(self) -> "Batches[JudgedJobs]":

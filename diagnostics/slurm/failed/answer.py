@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from diagnostics.errors import BadInput, CannotAnswer
+from diagnostics.errors import BadInput, CannotAnswer, Refusal
 from diagnostics.findings import Finding, Outlook, Report, Severity, Step, Unread
 from diagnostics.slurm.client import runs as slurm
 from diagnostics.slurm.client.events import has_no_accounting
@@ -49,6 +50,14 @@ async def why_failed(transport: Transport, subject: str, viewer: Viewer) -> Repo
     return await _one_user(transport, asked.user, viewer)
 
 
+async def or_why_failed(transport: Transport, subject: str, viewer: Viewer, pending: Report) -> Report:
+    """The answer of why-pending, unless that was the wrong question for a job that runs or has ended."""
+    if not pending.findings and parse_subject(subject).job:
+        with suppress(Refusal):  # such as a recording that holds no runs
+            return await why_failed(transport, subject, viewer)
+    return pending
+
+
 async def _one_job(transport: Transport, asked: Subject, viewer: Viewer) -> Report:
     name = asked.job + asked.component
     records = await _records(*await transport.run([slurm.QUEUED_RUNS(job=asked.job), slurm.RUNS(job=asked.job)]))
@@ -69,7 +78,7 @@ async def _one_job(transport: Transport, asked: Subject, viewer: Viewer) -> Repo
 async def _one_run(transport: Transport, run: Run, viewer: Viewer, now: datetime) -> Report:
     earlier = await _earlier_failure(transport, run, viewer, now)
     if run.waiting:
-        report = await why_pending(transport, run.id)
+        report = await why_pending(transport, run.id, viewer)
         headline = "" if earlier else f"Job {run.id} has not failed: it has yet to start."
         # Slurm holds a job that could not be launched, so being back in the queue may not be enough.
         stuck = [each.next_steps for each in report.findings[:1] if each.outlook is not Outlook.WAITING]
@@ -119,7 +128,7 @@ async def _array(transport: Transport, name: str, runs: Sequence[Run], viewer: V
     failures = await find_failures(transport, runs, now)
     total = sum(run.size for run in runs)
     if not failures and all(run.waiting for run in runs):
-        report = await why_pending(transport, name)
+        report = await why_pending(transport, name, viewer)
         return replace(report, headline=f"Job {name} has not failed: it has yet to start.")
     findings = []
     for failure in failures:

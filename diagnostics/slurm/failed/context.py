@@ -32,6 +32,7 @@ _STILL_THE_SAME = timedelta(hours=24)  # after that, what a probe finds says lit
 _LONGEST_WAIT = timedelta(minutes=45)  # ranks wait 30 minutes by default for one that has died
 _AT_ONCE = timedelta(minutes=2)
 _MOST_USERS = 5
+_NOT_IN_KERNEL_LOG = frozenset(f"failure.{name}" for name in ("not-found", "permission", "output-file", "disk-full"))
 
 
 async def read_context(
@@ -49,7 +50,12 @@ async def read_context(
     probed = names if about_nodes and verdict.cause != "failure.node-failure" else ()
     records, kernel, probe, simultaneous = await asyncio.gather(
         _read_records(transport, run, names, run.start - _AROUND, run.end + _AROUND),
-        _read_kernels(transport, probed[:MOST_PROBED], max(run.start, run.end - _LONGEST_WAIT), run.end),
+        _read_kernels(
+            transport,
+            () if verdict.cause in _NOT_IN_KERNEL_LOG else probed[:MOST_PROBED],
+            max(run.start, run.end - _LONGEST_WAIT),
+            run.end,
+        ),
         _probe(transport, probed if now - run.end < _STILL_THE_SAME else ()),
         _read_simultaneous(transport, run, run.end) if verdict.cause in SHARED_SERVICES else _nothing(),
     )

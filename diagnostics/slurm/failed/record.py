@@ -27,8 +27,8 @@ _USUALLY_THE_JOB = frozenset(
 _SLURMS_OWN = frozenset({"failure.time-limit", "failure.cancelled", "failure.preempted", "failure.node-failure"})
 # No signature knows every program, but one that exits with an error and says such a thing last has said why.
 _COMPLAINT = re.compile(
-    r"\b(?:error|fatal|failed|failure|cannot|can't|could not|unable to|invalid|abort\w*|usage:)(?!\w| rate| *[=:] *[\d.]+\W*$)"
-    r"| at \S+ line \d+",
+    r"\b(?:error|fatal|failed|failure|cannot|can't|could not|unable to|invalid|abort\w*|usage:)"
+    r"(?!\w| rate| *[=:] *[\d.]+\W*$)| at \S+ line \d+",
     re.IGNORECASE,
 )
 _IDLE_CPUS = 0.03

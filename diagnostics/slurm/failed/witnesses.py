@@ -149,7 +149,7 @@ def _kernel(case: Case, verdict: Verdict, context: Context) -> Iterator[Witness]
 def _probe(case: Case, verdict: Verdict, context: Context) -> Iterator[Witness]:
     for fault in context.faults:
         nodes = tuple(node for node in fault.subjects if node in suspects(case))
-        fits = _explains(fault.cause, case, verdict)
+        fits = may_explain(fault.cause, case, verdict)
         if nodes and fits and (not fault.cause.startswith(_ABOUT_A_PATH) or _on_its_path(case, verdict, fault)):
             said = f"{cause(fault.cause).title}." if fault.private else fault.summary
             yield Witness(nodes=nodes, sentence=f"A probe agrees. {said}", cause=_cause_of(fault.cause, verdict))
@@ -159,14 +159,14 @@ def _taken_out(case: Case, verdict: Verdict, context: Context) -> Iterator[Witne
     """A check drained it for a fault that fits. A person's drain, or one that the job's own end caused, is none."""
     for outage in outages_near(case.run, context):
         known = recognise_reason(outage.reason)
-        fits = known and _explains(known[0].id, case, verdict) and outage.node in suspects(case)
+        fits = known and may_explain(known[0].id, case, verdict) and outage.node in suspects(case)
         if known and fits and (verdict.cause == "failure.requeued" or not known[0].id.startswith(_ABOUT_A_PATH)):
             witness = _outage_witness((outage.node,), outage)
             sure = Confidence.CONFIRMED if verdict.cause == "failure.requeued" else Confidence.LIKELY
             yield replace(witness, confidence=sure, cause=_cause_of(known[0].id, verdict))
 
 
-def _explains(fault: str, case: Case, verdict: Verdict) -> bool:
+def may_explain(fault: str, case: Case, verdict: Verdict) -> bool:
     uses_gpus = case.run.gpus or verdict.cause == "failure.gpu-fault"
     return fault.startswith(_EXPLAINS.get(verdict.cause, ())) and bool(uses_gpus or not fault.startswith("gpu."))
 

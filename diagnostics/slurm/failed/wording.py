@@ -15,7 +15,7 @@ from diagnostics.slurm.client.runs import FAILURES, Run
 from diagnostics.slurm.failed import fixes, same_work
 from diagnostics.slurm.failed.case import Case, Context, Failure, Verdict
 from diagnostics.slurm.failed.record import busy_cpus, failed_step, fatal_signal, peak_mb, place_of
-from diagnostics.slurm.failed.witnesses import suspects
+from diagnostics.slurm.failed.witnesses import may_explain, suspects
 from diagnostics.viewer import Private, Viewer
 from diagnostics.words import age, clip, count, moment
 
@@ -94,6 +94,8 @@ def _sentences(failure: Failure, viewer: Viewer) -> Iterator[str]:
         yield from _since(failure)
     elif verdict.blame is Blame.UNKNOWN:
         yield from _doubts(failure)
+    elif fault := next((each for each in failure.context.faults if may_explain(each.cause, case, verdict)), None):
+        yield _aside(fault)
 
 
 def first_error_sentence(case: Case, viewer: Viewer) -> str:
@@ -110,7 +112,7 @@ def first_error_sentence(case: Case, viewer: Viewer) -> str:
     if viewer.reads_logs_of(run.user):
         return f"{opening}: “{clip(_SPOOLED.sub('the script', error.line), 240)}”.{followed}"
     what = f"{opening}: {error.what}." if error.what else f"{opening} is in its log."
-    return f"{what}{followed} Only its owner and operators are shown the line."
+    return f"{what}{followed} Why-failed quotes the line to its owner and to operators."
 
 
 def _numbers(failure: Failure, viewer: Viewer) -> Iterator[str]:
@@ -205,10 +207,14 @@ def _doubts(failure: Failure) -> Iterator[str]:
     passes = [other for other in same_work.runs_like(run, context.runs) if other.state == "COMPLETED"]
     if passes and not run.task and run.state != "COMPLETED":
         yield f"The same command passed as job {passes[-1].id} on {hostlist.brief(passes[-1].nodes)}."
-    for fault in [each for each in context.faults if not each.private][:1]:
-        yield f"A probe finds a fault that may or may not bear on it. {fault.summary}"
+    yield from map(_aside, context.faults[:1])
     if context.passed:
         yield f"A probe of {hostlist.brief(context.passed)} finds no fault now."
+
+
+def _aside(fault: Finding) -> str:
+    said = f"{hostlist.brief(fault.subjects)}: {cause(fault.cause).title}." if fault.private else fault.summary
+    return f"A probe finds a fault that I cannot tie to this failure. {said}"
 
 
 def _steps(failure: Failure) -> tuple[Step, ...]:
