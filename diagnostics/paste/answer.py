@@ -1,7 +1,7 @@
 """Explains a paste, or several files together."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
@@ -62,10 +62,9 @@ def explain(files: Iterable[tuple[str, BinaryIO]], site: Signatures | None = Non
         _read_file(name, file, signatures, read)
     if read.unread and not read.start:
         raise BadInput(f"{read.unread[0].source} cannot be read: {read.unread[0].why}. Give the output as plain text.")
-    _place_by_path(read.matches)
     # A lone paste is mostly a fragment of a config, in which what is missing proves nothing.
     whole = read.files > 1 or any("slurm.conf" in name for name in read.configs)
-    findings = judge(read.matches, signatures, _compare(read.configs) if whole else ())
+    findings = judge(_placed_by_path(read.matches), signatures, _compare(read.configs) if whole else ())
     findings = job_output.merge(queue.with_sinfo(findings, read.tables), read.failures)
     past = recovery.findings(read.over)
     crowded = dict.fromkeys(each.source for each in read.matches if each.overflowed)
@@ -108,13 +107,13 @@ def _read_file(name: str, file: BinaryIO, signatures: Signatures, read: _Read) -
             read.configs[name if name not in read.configs else f"{name} ({read.files})"] = text
 
 
-def _place_by_path(found: Sequence[Matches]) -> None:
+def _placed_by_path(found: Sequence[Matches]) -> Iterator[Matches]:
     """A fault in `node02/munged.log` is on node02, if any line names such a node."""
-    unplaced = [each for each in found if each.signature.host and not each.subjects()]
-    named = {node for each in found for node in each.nodes()} if unplaced else set()
-    for each in unplaced:
+    named = {node for each in found for node in each.nodes}
+    for each in found:
         words = {*re.split(r"[/.]", each.source), *re.split(r"[/._-]", each.source)}
-        each.last_lines |= dict.fromkeys(sorted(words & named), 0)
+        hosts = sorted(words & named) if each.signature.host and not each.subjects else []
+        yield replace(each, last_lines=dict.fromkeys(hosts, 0)) if hosts else each
 
 
 def _compare(configs: Mapping[str, str]) -> list[Finding]:

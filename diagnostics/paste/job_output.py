@@ -29,6 +29,9 @@ _FROM_A_SERVICE = (
     r"\b(?:slurm(?:ctld|dbd|d|restd)|munged?|systemd|kernel:|\w+mgtd|slurm_plugin|pcluster|parallelcluster|cfn-\w+"
     r"|mesos\w*|marathon|zookeeper|dcos|kubelet)\b"
 )
+_DAEMONS_LOG = r"slurm(?:ctl)?d version \S+ started|\b_slurm_rpc_|\bsched: |Launching batch job|launch task StepId="
+_OF_A_STEP = r"\[\d+\.\w+\]|\b(?:srun|slurmstepd)\b|slurm_script"
+_MOST_JOBS = 3  # a daemon's log of more is about the cluster, and there jobs fail all day
 # A service logs errors and goes on, so its last one is no ending.
 _KEEPS_RUNNING = r"^.{0,40}\d\d:\d\d:\d\d|^\S+ +\| |\b(?:listening|serving|server|service|daemon|agent)\b"
 
@@ -68,7 +71,9 @@ class JobOutput:
         from_a_job, shown = _shows(_FROM_A_JOB, text), any(not each.weak for each in faults)
         if not from_a_job and (shown or _shows(_FROM_A_SERVICE, text)):
             return []
-        error = first_error(text)
+        jobs = set(_JOB_ID.findall(text))
+        in_a_daemons_log = _shows(_DAEMONS_LOG, text)
+        error = None if in_a_daemons_log and len(jobs) > _MOST_JOBS else first_error(text)
         if error is None or (error.weak and any(not is_job(each.signature.cause) for each in faults)):
             return []
         if error.signature.role is Role.LAST_WORDS and (faults or (not from_a_job and _shows(_KEEPS_RUNNING, text))):
@@ -76,8 +81,16 @@ class JobOutput:
         hinted = {quote.text for each in faults if each.weak for quote in each.quotes}
         if error.line in hinted and error.cause not in _TAKE_THE_NODE:
             return []  # the fault's signature says more about that line
-        job = _JOB_ID.search(text)
-        return [_finding(error, (job[1],) if job else (), self._source)]
+        named = set(_JOB_ID.findall(error.line))
+        if (
+            in_a_daemons_log
+            and not named
+            and error.signature.role is not Role.DECISIVE
+            and not _shows(_OF_A_STEP, error.line)
+        ):
+            return []  # the daemon's own error
+        ids = named or jobs
+        return [_finding(error, tuple(ids) if len(ids) == 1 else (), self._source)]
 
 
 def merge(faults: Sequence[Finding], failures: Sequence[Finding]) -> list[Finding]:

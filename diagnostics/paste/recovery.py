@@ -103,12 +103,12 @@ def signs() -> tuple[Sign, ...]:
 
 def _finding(cause_id: str, over: Sequence[Over]) -> Finding:
     matched = [each.matches for each in over]
-    names = tuple(dict.fromkeys(name for each in matched for name in each.subjects()))
+    names = tuple(dict.fromkeys(name for each in matched for name in each.subjects))
     look = f"drainbot why-node {shlex.quote(hostlist.fold(names))}" if names else "drainbot drain-report"
     return Finding(
         cause=cause_id,
         subjects=names,
-        summary=f"Over by the end of the log. {wording.summary(cause_id, cause(cause_id).title, names)}",
+        summary=wording.summary(cause_id, f'The log shows a fault that is over ("{cause(cause_id).title}")', names),
         detail="A later line shows that it had passed, and the log does not show it again.",
         confidence=Confidence.LIKELY,
         severity=Severity.NOTICE,
@@ -121,7 +121,7 @@ def _finding(cause_id: str, over: Sequence[Over]) -> Finding:
 def _by_subject(matches: Matches) -> dict[str, int]:
     """With "" for the lines that name no subject."""
     unnamed = [number for named, number in matches.last_lines.items() if not subjects.names(named)]
-    return matches.subjects() | ({"": max(unnamed)} if unnamed else {})
+    return matches.subjects | ({"": max(unnamed)} if unnamed else {})
 
 
 def _times(lines: Sequence[str]) -> Iterator[tuple[str, ...]]:

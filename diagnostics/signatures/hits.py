@@ -34,7 +34,7 @@ class Block:
 
     def __init__(self, lines: Lines, whole: "Block | None" = None) -> None:
         """`whole` is the block with nothing blanked out, which is where a match's surroundings are read."""
-        self.lines, self.whole = lines, whole or self
+        self.lines, self.whole = lines, whole
         self.text = "\n".join(lines.bare).encode()
 
     @cached_property
@@ -56,7 +56,7 @@ class Hit:
     """One match. `before`, `matched` and `after` together are the line or lines that hold it."""
 
     def __init__(self, block: Block, signature: Signature, match: Any) -> None:
-        self.signature, self._block, self._match = signature, block.whole, match
+        self.signature, self._block, self._match = signature, block.whole or block, match
         found = match[0]
         start = match.end() - len(found.lstrip())
         end = max(start + 1, match.start() + len(found.rstrip()))

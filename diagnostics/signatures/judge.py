@@ -37,7 +37,7 @@ def _depth(cause: Cause, shown: bool) -> tuple[float, float]:
 def _fold(seen: Sequence[Matches], kept: list[Finding], causes: Mapping[str, Cause]) -> tuple[str, ...] | None:
     """Quotes one cause's lines under the findings that account for them. Returns the subjects left; None if done."""
     cause_id = seen[0].signature.cause
-    left = tuple(dict.fromkeys(name for each in seen for name in each.subjects()))
+    left = tuple(dict.fromkeys(name for each in seen for name in each.subjects))
     for index, deeper in enumerate(kept):
         if cause_id not in {deeper.cause, *_consequences(deeper.cause, causes)}:
             continue

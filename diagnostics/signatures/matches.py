@@ -1,6 +1,7 @@
 """What one signature matched in one file, kept in a bounded space."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from diagnostics.signatures import subjects
 from diagnostics.signatures.signatures import Signature
@@ -19,8 +20,10 @@ class Quote:
     sentences: tuple[str, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Matches:
+    """`subjects` and `nodes` are worked out once, so they are for when the file has been read."""
+
     signature: Signature
     source: str
     times: int = 0
@@ -44,6 +47,7 @@ class Matches:
             self.last_lines[named] = line_number
             self.hostlists[hostlist] = None
 
+    @cached_property
     def subjects(self) -> dict[str, int]:
         """Each subject, with the number of its last line."""
         found: dict[str, int] = {}
@@ -55,8 +59,9 @@ class Matches:
                 break
         return found
 
+    @cached_property
     def nodes(self) -> dict[str, None]:
         """The subjects, or for a job the nodes that it waits for."""
         if not subjects.is_job(self.signature.cause):
-            return {} if subjects.is_app(self.signature.cause) else dict.fromkeys(self.subjects())
+            return {} if subjects.is_app(self.signature.cause) else dict.fromkeys(self.subjects)
         return dict.fromkeys(name for text in list(self.hostlists)[:100] for name in subjects.names(text))

@@ -19,7 +19,8 @@ _SHORT_FORMS = {
     "{job}": r"(?P<job>\d+(?:[_+]\d+)?)",
     "{failed}": (  # after a daemon's name: systemd, supervisord and Compose
         r"(?:\.service(?::?\s+(?:Failed\s+with\s+result|(?:Control|Main)\s+process\s+exited,\s+code=\w+,?\s+status=[1-9]"
-        r"|(?:has\s+)?failed|(?:Unit\s+|has\s+)?entered\s+(?:the\s+)?\W?failed|Start\s+operation\s+timed\s+out"
+        r"|(?:has\s+)?failed(?:$|\S|\s+(?:[^t\s]|t[^o]|$))"  # not "Failed to read pids.max, ignoring"
+        r"|(?:Unit\s+|has\s+)?entered\s+(?:the\s+)?\W?failed|Start\s+operation\s+timed\s+out"
         r"|is\s+masked|not\s+found|could\s+not\s+be\s+found|loaded\s+failed|Start\s+request\s+repeated)"
         rf"|(?:;|\s+-\s){_GAP}Active:\s+(?:failed|inactive))"
         r"|:\s+ERROR\s+\(spawn\s+error\)|\s+entered\s+FATAL\s+state|\s+exited\s+with\s+code\s+1\b)"

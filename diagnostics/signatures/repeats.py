@@ -4,14 +4,19 @@ A log full of faults says the same few things about many nodes. With every digit
 their subjects stand in the same columns.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from operator import itemgetter
 
 from diagnostics.signatures.hits import Hit
 from diagnostics.signatures.matches import Matches
+from diagnostics.signatures.patterns import expand
+from diagnostics.signatures.signatures import Signature
 
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
+_LITERAL_DIGIT = re.compile(rb"\d(?![\d,]*\})")  # and not a count, as in {0,4}
 _MOST_SHAPES = 20_000
 _MOST_VARIANTS = 32
 _LONGEST_LINE = 2000
@@ -23,9 +28,9 @@ class Noted:
     """A hit, with the record that it went into and the text that named its subjects and its nodes."""
 
     hit: Hit
-    matches: Matches
-    subjects: str
-    nodes: str
+    matches: Matches | None = None  # None: its interpreter found no fault in it
+    subjects: str = ""
+    nodes: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +57,11 @@ class Repeats:
         variants = self._shapes.setdefault(_zeroed(line), [])
         if len(variants) < _MOST_VARIANTS and not any(each.fixed_parts(line) == each.fixed for each in variants):
             parts = itemgetter(*_fixed_columns(noted, [_columns(line, text) for text in named]))
-            records = [(each.matches, _columns(line, each.subjects), _columns(line, each.nodes)) for each in noted]
+            records = [
+                (each.matches, _columns(line, each.subjects), _columns(line, each.nodes))
+                for each in noted
+                if each.matches
+            ]
             variants.append(_Variant(parts, parts(line), tuple(records)))
 
     def count(self, shown: Sequence[str], bare: Sequence[str], first_number: int) -> list[str]:
@@ -79,11 +88,17 @@ def _columns(line: str, text: str) -> slice:
 
 
 def _fixed_columns(noted: Sequence[Noted], names: Sequence[slice]) -> list[slice]:
-    """From the start of the first match to the end of the last, less the names."""
-    start = min(len(each.hit.prefix + each.hit.before) for each in noted)
-    stop = max(len(each.hit.shown) - len(each.hit.after) for each in noted)
+    """Those of the matches whose digits matter, less the names."""
+    hits = [each.hit for each in noted if _reads_digits(each.hit.signature)]
+    start = min((len(hit.prefix + hit.before) for hit in hits), default=0)
+    stop = max((len(hit.shown) - len(hit.after) for hit in hits), default=0)
     columns = []
     for name in sorted(names, key=lambda each: each.start):
         columns.append(slice(start, min(name.start, stop)))
         start = max(start, name.stop)
     return [*columns, slice(start, stop)]
+
+
+@cache
+def _reads_digits(signature: Signature) -> bool:
+    return bool(signature.interpret or _LITERAL_DIGIT.search(expand(f"{signature.match}|{signature.unless}")))

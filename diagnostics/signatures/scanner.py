@@ -57,18 +57,18 @@ class Scanner:
     def _note_all(self, hits: Iterable[Hit], lines_above: int) -> None:
         by_line: dict[int, list[Noted]] = defaultdict(list)
         for hit in hits:
-            if noted := self._note(hit, self.lines_read + hit.last - lines_above):
-                for index in range(hit.first, hit.last + 1):
-                    by_line[index].append(noted)
+            noted = self._note(hit, self.lines_read + hit.last - lines_above)
+            for index in range(hit.first, hit.last + 1):
+                by_line[index].append(noted)
         for index, on_line in by_line.items():
             if index >= lines_above:
                 self._repeats.learn(on_line)
 
-    def _note(self, hit: Hit, line_number: int) -> Noted | None:
+    def _note(self, hit: Hit, line_number: int) -> Noted:
         signature = hit.signature
         sentence = self._signatures.interpreters[signature.interpret](hit.values) if signature.interpret else ""
         if sentence is None:
-            return None
+            return Noted(hit)
         if isinstance(sentence, Cause):
             signature, sentence = _of_cause(signature, sentence.id), ""
         if signature not in self._found:

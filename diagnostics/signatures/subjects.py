@@ -12,6 +12,7 @@ from diagnostics.signatures.patterns import compiled, groups
 from diagnostics.words import clip
 
 _MOST_NAMES = 20_000
+_SHORTEST_TOKEN = 13
 _LONGEST_NAME = 400
 
 _STATE = (
@@ -56,6 +57,11 @@ def nodes(named: str | None, line: str, before: Sequence[str]) -> str:
         return named
     if record := _in_record("NodeName", "nodes", line, (*before, line)):
         return record
+    return _in_line(line)
+
+
+@lru_cache(maxsize=1024)
+def _in_line(line: str) -> str:
     if fleet := [groups(match)["nodes"] for match in compiled(_PARALLELCLUSTER).finditer(line.encode())]:
         return ",".join(dict.fromkeys(fleet))
     for form in (*_SURE_FORMS, *_LOOSE_FORMS):
@@ -100,6 +106,7 @@ def _in_record(key: str, name: str, line: str, before: Sequence[str]) -> str:
     return next(filter(None, (_captured(rf"\b{key}={{{name}}}", above, name) for above in headings)), "")
 
 
+@lru_cache(maxsize=1024)
 def _captured(form: str, line: str, name: str) -> str:
     match = compiled(form).search(line.encode())
     return groups(match).get(name, "") if match else ""
@@ -108,7 +115,7 @@ def _captured(form: str, line: str, name: str) -> str:
 @lru_cache(maxsize=2048)  # a log names the same nodes over and over
 def names(text: str) -> tuple[str, ...]:
     """The names in a hostlist. There are none if it is malformed, or is a token that only looks like a name."""
-    if not text or mask(text) != text:
+    if not text or (len(text) >= _SHORTEST_TOKEN and mask(text) != text):
         return ()
     try:
         listed = hostlist.expand(text, _MOST_NAMES)

@@ -58,7 +58,7 @@ def evidence(seen: Sequence[Matches], about: Set[str], quoted: Sequence[Evidence
 
 def nodes(seen: Sequence[Matches], about: Set[str]) -> tuple[str, ...]:
     job = is_job(seen[0].signature.cause)
-    return tuple(dict.fromkeys(name for each in seen for name in each.nodes() if job or name in about))
+    return tuple(dict.fromkeys(name for each in seen for name in each.nodes if job or name in about))
 
 
 def _quotes(seen: Sequence[Matches], about: Set[str]) -> Iterator[tuple[Matches, Quote]]:

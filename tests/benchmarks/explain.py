@@ -1,4 +1,4 @@
-"""`drainbot explain` on a log of 100 MB beside one of 10 MB: time and peak memory, each in a process of its own.
+"""`drainbot explain` on logs of 100 MB, beside an ordinary one and beside a tenth of each: CPU time and peak memory.
 
 Run as `python -m tests.benchmarks.explain [MEGABYTES]`.
 """
@@ -10,9 +10,9 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from diagnostics.paste import known
+from diagnostics.signatures.signatures import shipped
 
-EXAMPLES = [signature.example for signature in known.signatures().signatures]
+EXAMPLES = [signature.example for signature in shipped()]
 # It reports on itself, because the peak that wait4 gives is never less than the parent's.
 MEASURED = """
 import atexit, sys, time
@@ -30,6 +30,21 @@ def controller_log(n):
 
 def nothing_but_faults(n):
     return f"Mar  2 04:10:11 node{n % 977} relay[{n}]: {EXAMPLES[n % len(EXAMPLES)]}\n"
+
+
+def an_outage(n):
+    """What 10,000 nodes log when they all fail, each line with its own time, process, port or job."""
+    node = f"gpu{n * 7919 % 10_000:05}"
+    message = (
+        f"ctl slurmctld[811]: error: Nodes {node} not responding",
+        f"{node} kernel: NVRM: Xid (PCI:0000:1b:00): 119, pid={n}, Timeout waiting for RPC from GSP!",
+        f"{node} slurmd[{n % 32768}]: error: [job {n}] prolog failed status=1:0",
+        f"ctl slurmctld[811]: error: slurm_receive_msg [10.0.0.{n % 250}:{n % 60000}]: Zero Bytes were transmitted",
+        f"ctl slurmctld[811]: error: Node {node} has low real_memory size (7821 < 8192)",
+        f"{node} slurmd[{n % 32768}]: error: Munge decode failed: Expired credential",
+        f"ctl slurmctld[811]: sched: JobId={n % 50_000}. State=PENDING. Reason=Resources. Priority=7.",
+    )[n % 7]
+    return f"Mar  2 04:{n // 60_000 % 60:02}:{n // 1000 % 60:02} {message}\n"
 
 
 def one_line_of_near_misses(n):
@@ -53,15 +68,18 @@ def measure(path):
 
 
 def main(megabytes=100):
-    for line in (controller_log, nothing_but_faults, one_line_of_near_misses):
+    ordinary = None
+    for line in (controller_log, nothing_but_faults, an_outage, one_line_of_near_misses):
         with tempfile.TemporaryDirectory() as folder:
             figures = []
             for size in (megabytes / 10, megabytes):
                 write(Path(folder, "log"), line, size)
                 figures.append(measure(Path(folder, "log")))
         (small_time, small_memory), (time, memory) = figures
+        ordinary = ordinary or time
         print(
-            f"{line.__name__}: 10 times the size takes {time / small_time:.1f} times the time ({time:.1f} s) "
+            f"{line.__name__}: {time / ordinary:.1f} times the ordinary log's time ({time:.1f} s); "
+            f"10 times the size takes {time / small_time:.1f} times the time "
             f"and {memory / small_memory:.2f} times the memory ({memory:.0f} MB)",
             flush=True,
         )

@@ -20,7 +20,7 @@ SQUEUE = "JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)\n   88 cloud 
 def test_a_fault_with_jobs_launched_after_it_is_over():
     (finding,) = report(NO_CONTROLLER + LAUNCHED).findings
     assert (finding.cause, finding.severity) == ("controller.unreachable", "notice")
-    assert finding.summary.startswith("Over by the end of the log.")
+    assert finding.summary == 'The log shows a fault that is over ("The controller does not answer").'
     assert finding.evidence[-1].text == LAUNCHED.strip()
     assert "restart" not in str(finding.next_steps)
 
@@ -174,6 +174,13 @@ def test_a_long_log_gives_what_each_of_its_lines_gives(monkeypatch):
     monkeypatch.setattr(reading, "BLOCK_BYTES", 1024)
     assert report(log) == whole
     assert (whole.findings[0].cause, whole.findings[0].subjects) == ("gpu.fallen-off-bus", ("gpu77",))
+
+
+def test_a_daemons_log_is_about_a_job_only_if_it_holds_few():
+    ended = "[04:10:11] sched: Allocate JobId={0}\n[04:10:12] _job_complete: JobId={0} WTERMSIG 9\n"
+    assert (top(ended.format(7)).cause, top(ended.format(7)).subjects) == ("failure.killed", ("7",))
+    assert causes("".join(map(ended.format, range(9)))) == []
+    assert causes("slurmd version 22.05.8 started\nerror: cannot open /a: No such file or directory\n" + LAUNCHED) == []
 
 
 def test_a_table_of_sacct_is_read_and_a_log_beside_it_says_more():

@@ -52,6 +52,8 @@ HARMLESS = [
     '{"status": "RUNNING", "lastStatusUpdatedTime": "2025-03-02T04:10:11Z"}',
     "ZOO_WARN@zookeeper_interest@1570: Exceeded deadline by 12ms",
     "error: s_p_parse_file: unable to status file /etc/slurm/slurm.conf: Permission denied",
+    "systemd[1]: slurmctld.service: Failed to read pids.max for control group /system.slice, ignoring: No data",
+    "error: Couldn't load specified plugin name for mpi/pmix: Plugin init() callback failed",
     # Other programs use the same words.
     "EDAC MC1: uncorrectable ECC error on DIMM B2",
     "Module nvidia.cublas not found",
