@@ -34,7 +34,8 @@ async def parse(routes: Routes, conversation: Conversation, text: str, subject: 
     if words[1:] and words[0].lower() in _NOUNS:
         del words[0]
     count = {"node": count_nodes, "job": _count_jobs}[subject](words) if words and subject != "controller" else 0
-    if not named and len(words) == count + 1 and tidy(words[-1]).lower() in clusters:  # in a note it is only a word
+    no_note = all(_NUMBERS.search(word) for word in words[count:-1])  # in a note, a cluster's name is only a word
+    if not named and len(words) > count and no_note and tidy(words[-1]).lower() in clusters:
         named = tidy(words.pop())
     cluster, targets, assumed = await routes.target(conversation, tidy(" ".join([named, *words[:count]])))
     if subject != "node":

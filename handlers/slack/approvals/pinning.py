@@ -1,7 +1,9 @@
 """`/drainbot pin` and `unpin`."""
 
 from bot.approvals.pins import all_pins, sentences
+from bot.people.privacy import admit
 from diagnostics.errors import BadInput
+from diagnostics.viewer import Shows
 from handlers.slack.approvals.arguments import parse
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes, Verb
@@ -17,6 +19,7 @@ class Pinning:
     async def _pin(self, conversation: Conversation, text: str) -> None:
         typed = await parse(self._routes, conversation, text)
         if text.strip().lower() in ("", typed.cluster.name.lower()):
+            await admit(typed.cluster, await self._routes.identify(conversation), Shows.NODES)
             pins = sentences(await all_pins(self._routes.services.ledger, typed.cluster.name))
             await conversation.reply(document("approvals/pins", sentences=pins, cluster=typed.cluster.name))
         else:

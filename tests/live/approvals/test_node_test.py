@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from bot.approvals.requests import load
 from bot.ledger.store import Query
 from diagnostics.slurm.actions.testing import plan
 from tests.bot.ledger.servers import ledger, shared_redis  # noqa: F401
-from tests.live.approvals.oncall import ALICE, KIM, Oncall, update, wait_until_idle
+from tests.live.approvals.oncall import ALICE, KIM, Oncall, everywhere, update, wait_until_idle
 
 NODE, REASON = "node02", "PSU swap, OPS-42"
 PASSING = ["slurm.test.fence", "slurm.test.submit", "slurm.test.resume", "slurm.test.return"]
@@ -207,9 +208,71 @@ async def test_a_sites_own_script_decides(scene, script, why):
 
 
 @pytest.mark.long
-async def test_gpus_that_cannot_be_proved_are_no_pass(scene):
-    update(scene.cluster, f"NodeName=node04 State=DOWN Reason='{REASON}'")
-    await scene.assert_put_back(await scene.test("node04"), "its 2 GPUs", "node04")
+@pytest.mark.parametrize(
+    ("gpus", "why"),
+    [
+        (None, "neither nvidia-smi"),
+        ("gpus=0", "1 of its 2 GPUs"),
+        ("says='Failed to initialize NVML'", "NVML"),
+        ("", ""),
+    ],
+)
+async def test_every_gpu_has_to_answer(scene, gpus, why):
+    cluster, stand_in = scene.cluster, "/usr/local/bin/nvidia-smi"
+    cluster.run("node04", f"rm -f {stand_in}")
+    if gpus is not None:
+        cluster.write("node04", stand_in, (Path(__file__).parents[1] / "node/nvidia-smi").read_text())
+        cluster.write("node04", "/etc/gpus", gpus)
+        cluster.run("node04", f"chmod 755 {stand_in} /etc/gpus")
+    update(cluster, f"NodeName=node04 State=DOWN Reason='{REASON}'")
+    ending = await scene.test("node04")
+    if why:
+        await scene.assert_put_back(ending, why, "node04")
+    else:
+        assert ending.outcome == "done", ending
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("fault", "why"), [("not-mounted", "/data is in fstab"), ("slurmd-stopped", "not respond")])
+async def test_a_missing_mount_or_a_silent_node_is_no_pass(scene, monkeypatch, fault, why):
+    monkeypatch.setattr(plan, "TO_RESPOND", timedelta(seconds=5))
+    scene.cluster.break_(fault, NODE)
+    try:
+        await scene.assert_put_back(await scene.test(), why)
+    finally:
+        scene.cluster.mend(fault, NODE)
+
+
+@pytest.mark.long
+async def test_a_health_check_that_drains_the_node_after_the_job_is_no_pass(scene):
+    cluster, conf = scene.cluster, "/etc/slurm/slurm.conf"
+    check = f"[ ! -e /etc/unwell ] || scontrol update NodeName={NODE} State=DRAIN Reason='NHC: fan'"
+    everywhere(cluster, f'printf "#!/bin/sh\\n{check}\\n" >/etc/nhc; chmod 755 /etc/nhc')
+    everywhere(cluster, f"printf 'HealthCheckProgram=/etc/nhc\\nHealthCheckInterval=10\\n' >>{conf}")
+    cluster.run("ctl", "scontrol reconfigure")
+    cluster.wait_for("ctl", "scontrol show config | grep /etc/nhc")
+
+    def fall_ill_after_the_job():
+        cluster.wait_for("ctl", "! squeue -h -u oncall | grep -q .")
+        cluster.run(NODE, "touch /etc/unwell")
+
+    scene.after["slurm.test.resume"] = fall_ill_after_the_job
+    try:
+        await scene.assert_put_back(await scene.test(), "NHC: fan")
+    finally:
+        everywhere(cluster, f"rm -f /etc/unwell; sed -i /^HealthCheck/d {conf}")
+        cluster.run("ctl", "scontrol reconfigure")
+
+
+@pytest.mark.long
+async def test_a_fence_that_was_left_behind_shows_in_the_drain_report(scene):
+    request = await scene.oncall.ask("test", NODE)
+    await scene.oncall.approvals.approve(KIM, request.id)
+    scene.after["slurm.test.resume"] = Died
+    with pytest.raises(Died):
+        await Executor(scene.oncall.ledger, {"lab": scene.oncall.cluster}).carry_out(request.id)
+    [finding] = (await scene.oncall.cluster.fresh.drain_report("")).findings
+    assert (finding.cause, finding.subjects, scene.users_job()) == ("node.fenced", (NODE,), "PENDING")
 
 
 async def test_what_is_refused(scene):
