@@ -40,6 +40,7 @@ class Verified:
     result: Result
     text: str  # what was seen: "idle", "resumed, but still not responding"
     output: str = ""  # the last lines of a job that failed
+    reason: str = ""  # that the action has left on the node
 
     @property
     def done(self) -> bool:

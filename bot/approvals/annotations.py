@@ -31,7 +31,8 @@ async def with_approvals(
     if not report.findings:
         return report
     all_pins = await pins.all_pins(ledger, cluster.name)
-    changes = await latest_changes(ledger, cluster.name, report.findings)
+    out = [node for finding in report.findings if finding.outage for node in finding.subjects]
+    changes = await latest_changes(ledger, cluster.name, out)
     returning = {name: action for name, action in cluster.site.offered_actions.items() if action.returns_to_service}
 
     findings = [_with_relapses(_with_requester(finding, changes, survey), changes) for finding in report.findings]
@@ -47,14 +48,15 @@ def _with_requester(finding: Finding, changes: Mapping[str, Change], survey: boo
     """Slurm names the account that the bot logs in as, and nobody can ask that."""
     if not finding.outage:
         return finding
-    drains = [change for node in finding.subjects if (change := changes.get(node)) and change.set(finding.outage)]
+    reason = finding.outage.reason
+    drains = [change for node in finding.subjects if (change := changes.get(node)) and change.is_author_of(reason)]
     if len(drains) < len(finding.subjects):
         return finding
     who = listed(list(dict.fromkeys(drain.requester for drain in drains)))
     finding = replace(finding, outage=replace(finding.outage, reason_by=f"{who} (through drainbot)"))
     if finding.cause != BY_A_PERSON or survey:
         return finding
-    worded = cause(BY_A_PERSON).finding(finding.subjects, "quoted", {"who": who, "reason": clip(drains[0].note, 200)})
+    worded = cause(BY_A_PERSON).finding(finding.subjects, "quoted", {"who": who, "reason": clip(reason, 200)})
     return replace(finding, summary=worded.summary, next_steps=worded.next_steps)
 
 

@@ -1,13 +1,13 @@
 """An approved request in a replica's hands, and the entries that move it on. Each may raise Conflict."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bot.approvals import pins
-from bot.approvals.requests import Ending, Reply, Request, RequestEvent, by_ending
+from bot.approvals import changes, pins
+from bot.approvals.requests import Ending, Outcome, Reply, Request, RequestEvent, by_ending
 from bot.clusters import Cluster
-from bot.ledger.entries import Draft, Entry
+from bot.ledger.entries import Draft, Entry, Record
 from bot.ledger.store import Ledger
 from bot.people.groups import NotAllowed
 from diagnostics.actions import Action
@@ -66,7 +66,17 @@ class Execution:
             text = f"{ending.outcome.capitalize()}, {self.request.proposal.describe(fold(names))}: {ending.text}"
             if kind is RequestEvent.SKIPPED:
                 text = f"Skipped {fold(names)}: {ending.text}"
-            await self._append(self.request.step(kind, text, nodes=tuple(names), data=ending))
+            writes = tuple(self._changes(names, ending))
+            await self._append(self.request.step(kind, text, nodes=tuple(names), data=ending, writes=writes))
+
+    def _changes(self, names: list[str], ending: Ending) -> Iterator[Record]:
+        request = self.request
+        if ending.reason or (request.proposal.returns_to_service and ending.outcome is Outcome.DONE):
+            requester = request.made.by_name or request.made.by
+            for name in names:
+                at = request.commands[name][-1].entry.at
+                change = changes.Change(requester=requester, note=request.terms.note, at=at, reason=ending.reason)
+                yield changes.record(request.proposal.cluster, name, change)
 
     async def finish(self) -> None:
         outcomes = self.request.outcomes()

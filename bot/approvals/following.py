@@ -51,10 +51,11 @@ def _ending(reply: Reply | None, seen: Verified | None, overdue: bool) -> Ending
     outcome = Outcome.DONE if seen.done else Outcome.FAILED
     if reply is None or reply.status is None:  # the command may still be on its way, so no change proves nothing yet
         settled = seen.done or overdue
-        return Ending(outcome, f"{seen.text} (no reply to the command; read back, not sent again)") if settled else None
+        text = f"{seen.text} (no reply to the command; read back, not sent again)"
+        return Ending(outcome, text, reason=seen.reason) if settled else None
     if reply.status:
         return Ending(Outcome.FAILED, f"the command failed ({reply.text}); read back: {seen.text}")
-    return Ending(outcome, seen.text) if seen.result is not Result.PENDING or overdue else None
+    return Ending(outcome, seen.text, reason=seen.reason) if seen.result is not Result.PENDING or overdue else None
 
 
 async def _advance(execution: Execution, procedure: Procedure, transport: Transport, names: list[str]) -> None:
@@ -67,7 +68,7 @@ async def _advance(execution: Execution, procedure: Procedure, transport: Transp
         if isinstance(move, NextStep):
             await _take(execution, transport, name, move)
         elif move.result is not Result.PENDING:
-            endings[name] = Ending(Outcome.DONE if move.done else Outcome.FAILED, move.text, move.output)
+            endings[name] = Ending(Outcome.DONE if move.done else Outcome.FAILED, move.text, move.output, move.reason)
     await execution.end(endings)
 
 

@@ -147,6 +147,7 @@ class Ending:
     outcome: Outcome
     text: str
     output: str = ""  # the last lines of a test job that failed
+    reason: str = ""  # that the action left on the node
 
 
 @dataclass(slots=True)
@@ -260,7 +261,8 @@ class Request:
         """An entry that is stored only if nobody has moved the request on since it was read."""
         after = Record(OPEN, self.id, None if kind in CLOSINGS else self.steps + 1)
         before = Record(OPEN, self.id, self.steps)
-        return self.remark(kind, text, by, writes=(after,), expects=(before, *expects), **fields)
+        writes = (after, *fields.pop("writes", ()))
+        return self.remark(kind, text, by, writes=writes, expects=(before, *expects), **fields)
 
 
 async def load(ledger: Ledger, request_id: str) -> Request:

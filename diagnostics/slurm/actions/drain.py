@@ -44,10 +44,13 @@ async def _send(transport: Transport, node: Target, note: str) -> Output:
 
 
 async def _verify(transport: Transport, targets: list[Target]) -> dict[str, Verified]:
-    return {
-        node.name: Verified(Result.DONE if "DRAIN" in node.flags else Result.FAILED, described(node))
-        for node in await read_back(transport, targets)
-    }
+    return {node.name: _verified(node) for node in await read_back(transport, targets)}
+
+
+def _verified(node: Node) -> Verified:
+    if "DRAIN" in node.flags:
+        return Verified(Result.DONE, described(node), reason=node.reason)
+    return Verified(Result.FAILED, described(node))
 
 
 DRAIN = Action(

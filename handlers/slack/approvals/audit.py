@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from bot.approvals.requests import RequestEvent, load
 from bot.ledger.lookup import SPAN, latest, nodes_or_person, time_meant
 from bot.ledger.store import Query
+from bot.people.directory import Asker
 from bot.people.privacy import admit, same_for_channel
 from diagnostics.viewer import Shows
 from handlers.slack.approvals.cards import request_layout
@@ -60,14 +61,16 @@ class Audit:
                 query = replace(query, cluster=clusters[word.lower()])
             else:
                 names.append(word)
-        await self._admit(conversation, query.cluster)
+        asker = await self._routes.identify(conversation)
+        await self._admit(conversation, asker, query.cluster)
         found = await latest(self._ledger, *await nodes_or_person(self._ledger, query, names), MOST_ENTRIES)
         shown = [entry for entry in found.entries if entry.kind not in _BOOKKEEPING]
+        if not asker.operator or conversation.aloud:  # nothing says what a cluster that is gone kept private
+            shown = [entry for entry in shown if entry.cluster in ("", *clusters.values())]
         return document("audit/entries", found=replace(found, entries=shown), in_slack=True)
 
-    async def _admit(self, conversation: Conversation, only: str) -> None:
+    async def _admit(self, conversation: Conversation, asker: Asker, only: str) -> None:
         """Entries name jobs, users and past reasons, so wherever a cluster hides anything they are for operators."""
-        asker = await self._routes.identify(conversation)
         for name, cluster in self._routes.services.clusters.items():
             if only in ("", name):
                 aloud, conversation.aloud = conversation.aloud, False  # a refusal is private too

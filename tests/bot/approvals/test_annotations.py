@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from bot.approvals.annotations import with_approvals
+from diagnostics.actions import Result, Verified
 from diagnostics.causes import cause
 from diagnostics.findings import Finding, Outage, Report, Resume, Step
 from diagnostics.hostlist import expand
@@ -66,7 +67,10 @@ async def test_the_button_stands_in_for_the_root_command_only_where_it_works(rig
 
 
 async def test_the_requester_of_a_drain_is_who_to_ask_while_their_reason_stands(rig, annotate):
-    rig.cluster.actions["drain"] = replace(rig.cluster.actions["wake"], id="drain", returns_to_service=False)
+    async def verify(transport, targets):
+        return {"n1": Verified(Result.DONE, "drained", reason="bad DIMM")}
+
+    rig.cluster.actions["drain"] = replace(rig.cluster.actions["wake"], id="drain", verify=verify)
     request = await rig.ask(action="drain", note="bad DIMM")
     await rig.approvals.approve(KIM, request.id)
     await rig.carry_out(request)

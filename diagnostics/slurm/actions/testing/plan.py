@@ -83,7 +83,8 @@ class NodeTest:
             return Verified(Result.DONE, f"its test job passed, and it is back in service ({node.state})")
         if last.failure and node.taken_out:
             lines = self.job.last_lines if self.job and self.job.state != "COMPLETED" else ""
-            return Verified(Result.FAILED, f"{last.failure}. It stays out ({node.state}).", output=lines)
+            reason = node.reason if self._is_drained_with(last.failure) else ""
+            return Verified(Result.FAILED, f"{last.failure}. It stays out ({node.state}).", lines, reason)
         if self.progress.steps_lost:
             return Verified(Result.FAILED, f"{self.progress.stop}; it is {described(node)}, and not fenced")
         return None
