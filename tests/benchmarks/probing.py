@@ -23,20 +23,27 @@ class Watching:
         return await self.transport.run(calls, host)
 
 
-async def measure(site):
-    async def why_node(transport):
-        assert len((await site.system(transport).why_node(HOSTLIST)).passed) == NODES
+async def why_node(system):
+    report = await system.why_node(HOSTLIST)
+    assert not report.findings
+    assert len(report.passed) == NODES - 1  # the node with GPUs has no nvidia-smi
+
+
+async def beside_clush(site, work, fan_out=64):
+    """The seconds that the work takes with new connections, with kept ones, and that clush takes for its probes."""
 
     async def first_question():
         transport = site.transport()
         try:
             await site.system(transport).survey()  # connects to the jump host
-            return await timed(why_node(transport))
+            return await timed(work(site.system(transport)))
         finally:
             await transport.close()
 
     async def clush():
-        reply = await shell("clush", "-S", "-f", "64", "-o", f"-F {shared}", "-w", HOSTLIST, "sh -s", stdin=script)
+        reply = await shell(
+            "clush", "-S", "-f", str(fan_out), "-o", f"-F {shared}", "-w", HOSTLIST, "sh -s", stdin=script
+        )
         assert len({line.partition(b":")[0] for line in reply.splitlines()}) == NODES
 
     shared = site.ssh_config.with_name("shared_config")
@@ -44,9 +51,9 @@ async def measure(site):
     kept = Watching(site.transport())
     with subprocess.Popen(["ssh", "-F", shared, "-MN", "ctl"]) as master:
         try:
-            await why_node(kept)
+            await work(system := site.system(kept))
             script = Batch(kept.calls["node01"], "node01").script()
-            return await in_turns(first_question, lambda: timed(why_node(kept)), lambda: timed(clush()), rounds=5)
+            return await in_turns(first_question, lambda: timed(work(system)), lambda: timed(clush()), rounds=5)
         finally:
             master.terminate()
             await kept.transport.close()
@@ -54,6 +61,6 @@ async def measure(site):
 
 def main(version):
     with Cluster(version, nodes=NODES) as cluster:
-        first, again, clush = asyncio.run(measure(SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config)))
+        first, again, clush = asyncio.run(beside_clush(SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config), why_node))
     report(f"/why-node on {NODES} nodes, logging in to each", first, clush)
     report(f"/why-node on {NODES} nodes, asked again", again, clush)

@@ -12,7 +12,7 @@ SLURMD_STATUS = Command(
 )
 SLURMD_HARDWARE = Command(
     "node.hardware",
-    r"""command -v slurmstepd >/dev/null || { d=$(readlink -f "$(command -v slurmd)"); [ -e "${d%/*}/slurmstepd" ]; } ||
+    r"""command -v slurmstepd >/dev/null || { d=$(readlink -f "$(command -v slurmd)"); [ -x "${d%/*}/slurmstepd" ]; } ||
       echo "no slurmstepd beside $d"
     slurmd -V; slurmd -C""",
     label="slurmd -C",

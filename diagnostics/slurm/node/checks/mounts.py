@@ -139,8 +139,15 @@ def _rule(case: Case) -> Iterator[Observation]:
 
 
 def _missing(ours: MountTable, theirs: list[MountTable]) -> list[Mount]:
-    lacked = {path: mount for table in theirs for path, mount in table.lasting.items() if path not in ours.mounts}
-    return [lacked[path] for path in sorted(lacked) if usual(path in table.lasting for table in theirs)]
+    def lacked(mount: Mount | None) -> bool:
+        """A local file system is no stand-in for a shared one."""
+        own = mount and ours.mounts.get(mount.path)
+        return bool(mount and (not own or (_LOCAL.fullmatch(own.type) and not _LOCAL.fullmatch(mount.type))))
+
+    missing = {
+        path: mount for table in theirs for path, mount in table.lasting.items() if path != "/" and lacked(mount)
+    }
+    return [missing[path] for path in sorted(missing) if usual(lacked(table.lasting.get(path)) for table in theirs)]
 
 
 def _unmounted_in_fstab(host: Host) -> dict[str, Mount]:
