@@ -68,7 +68,8 @@ async def one_hour():
         took.append(clock() - began)
     assert passed == set(cluster.names)
     return (
-        f"Sweep of {SIMULATED_NODES:,} simulated nodes: {SWEEPS_TO_COVER} sweeps, the longest {max(took):.0f} s of its 600; "
+        f"Sweep of {SIMULATED_NODES:,} simulated nodes: {SWEEPS_TO_COVER} sweeps, "
+        f"the longest {max(took):.0f} s of its 600; "
         f"{cluster.visits.total():,} logins, {cluster.most_at_once} at once; "
         f"{cluster.asked_of_login.total():,} commands on the login host; {time.process_time():.0f} s of CPU, "
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most"

@@ -6,15 +6,16 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from diagnostics import hostlist
-from diagnostics.findings import Finding, Report, Severity, rank
+from diagnostics.errors import Refusal
+from diagnostics.findings import Finding, Report, Severity, Unread, rank
 from diagnostics.slurm.client.fleet import Fleet
-from diagnostics.slurm.client.nodes import read_nodes
+from diagnostics.slurm.client.nodes import Node, read_nodes
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck, Result, run_checks
 from diagnostics.slurm.node.checks.table import CHECKS
 from diagnostics.slurm.node.gather import MOST_PROBED, examine, try_ports, with_reach
-from diagnostics.slurm.node.host import Host
+from diagnostics.slurm.node.host import Control, Host
 from diagnostics.slurm.node.observation import Observation, Role
 from diagnostics.slurm.node.unread import Gap, gaps_in, unread_lines
 from diagnostics.slurm.node.verdict import deepest_first, order
@@ -85,21 +86,19 @@ async def check_in_batches(
 
     async def check_batch(batch: list[str]) -> None:
         async with turns:
-            # Each batch gets a new credential, as its age is how the clocks are compared.
-            (control, _, answer), nodes = await asyncio.gather(
-                read_control(transport), read_nodes(transport, hostlist.fold(batch))
-            )
-            require(answer)
+            try:
+                control, nodes = await _read_batch(transport, batch)
+            except Refusal as error:  # a cloud may have deleted a node meanwhile; the other batches still count
+                if thorough:
+                    raise
+                tally.gaps += [(name, Unread("every check", str(error))) for name in batch]
+                return
+            last = kept or {}
             cases = [
                 Case(
-                    node=node,
-                    host=Host(node.name),
-                    control=control,
-                    users=fleet.users,
-                    last_sweep=(kept or {}).get(node.name),
+                    node=node, host=Host(node.name), control=control, users=fleet.users, last_sweep=last.get(node.name)
                 )
                 for node in nodes
-                if node.awake
             ]
             cases, ports = await asyncio.gather(
                 examine(transport, cases, checks, fleet, sampled=not thorough, progress=count_one),
@@ -112,6 +111,15 @@ async def check_in_batches(
 
     await asyncio.gather(*map(check_batch, _batches(fleet, names)))
     return tally
+
+
+async def _read_batch(transport: Transport, names: Sequence[str]) -> tuple[Control, list[Node]]:
+    """Each batch gets a new credential from the controller, as its age is how the clocks are compared."""
+    (control, _, answer), nodes = await asyncio.gather(
+        read_control(transport), read_nodes(transport, hostlist.fold(names))
+    )
+    require(answer)
+    return control, [node for node in nodes if node.awake]
 
 
 def _remembered(host: Host, checks: Sequence[NodeCheck]) -> Host:

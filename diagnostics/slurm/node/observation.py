@@ -34,6 +34,7 @@ class Observation:
     actions: tuple[str, ...] = ()
     steps: tuple[Step, ...] | None = None  # None: the wording's
     role: Role = Role.ORDINARY
+    private: bool = False  # its words come from accounting's events, which a site may hide
     alias: str = ""  # the id to report, where `cause` only lends a wording that several causes share
     written: Finding | None = None  # from a check that words its own
 
@@ -62,5 +63,6 @@ class Observation:
             severity=self.severity or found.severity,
             evidence=self.evidence,
             actions=self.actions,
+            private=self.private or found.private,
             next_steps=tuple(replace(step, host=here) if step.host == HERE else step for step in steps),
         )

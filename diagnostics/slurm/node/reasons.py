@@ -75,7 +75,8 @@ def _judge(case: Case, past: PastReason, *, overwritten: bool) -> Observation | 
         return None
     if known == "node.admin-drain":
         values = {"who": past.reason_by or "somebody", "reason": clip(APPENDED.sub("", past.reason), 300)}
-        return Observation(known, "overwritten" if overwritten else "quoted", values, resume=Resume.ASK_OWNER)
+        wording = "overwritten" if overwritten else "quoted"
+        return Observation(known, wording, values, resume=Resume.ASK_OWNER, private=overwritten)
     if not _is_fault(past):
         return None if overwritten else Observation(known, resume=Resume.ASK_OWNER)
     if known in SCRIPT_OF:
@@ -109,7 +110,9 @@ def check_relapses(case: Case) -> Iterator[Observation]:
         titles = {cause(cause_of(past.reason, past.reason_by)).title: None for past in (*earlier, *present)}
         values = {"times": len(earlier) + 1, "span": age(now - earlier[0].start), "which": "; ".join(titles)}
         evidence = tuple(map(reason_evidence, [present[0], *earlier[::-1][:4]]))
-        yield Observation("node.relapsing", "counted", values, evidence, Resume.UNKNOWN, role=Role.INDEPENDENT)
+        yield Observation(
+            "node.relapsing", "counted", values, evidence, Resume.UNKNOWN, role=Role.INDEPENDENT, private=True
+        )
 
 
 def _is_fault(past: PastReason) -> bool:

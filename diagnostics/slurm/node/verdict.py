@@ -105,7 +105,7 @@ def _without_fault(case: Case, results: Sequence[Result], found: Sequence[Observ
             alias = known or (causes[0] if causes else "unknown")
             unproven = Observation("node.not-responding", "unproven", values, evidence, Resume.UNKNOWN)
             yield replace(unproven, confidence=Confidence.POSSIBLE, role=Role.STOPGAP, alias=alias)
-    elif node.out and all(seen.role is Role.ASIDE for seen in found):
+    elif node.out and all(seen.role is Role.ASIDE and seen.resume is Resume.READY for seen in found):
         wording = "resume" if node.taken_out else "clears"
         yield Observation("node.recovered", wording, values, evidence, Resume.READY)
 

@@ -47,6 +47,8 @@ def explain(
         if observations := observe(case, results[name], [each for each in outcomes if name in each.subjects]):
             first, *rest = observations
             verdicts = [seen.resume for seen in observations]
+            if any(result.leaves_doubt for result in results[name]):
+                verdicts.append(Resume.UNKNOWN)
             for seen in (replace(first, evidence=first.evidence + _logged(case, controller_log)), *rest):
                 member = _Member(case, results[name], seen, Resume.ASK_OWNER in verdicts)
                 groups[seen.key, min(verdicts, key=rank)].append(member)
@@ -94,7 +96,8 @@ def _tell(members: Sequence[_Member], verdict: Resume) -> Finding:
     steps, detail, actions = list(finding.next_steps), finding.detail, finding.actions
     broken = members[0].seen.resume is Resume.WILL_FAIL
     no_slurmd = hostlist.fold(member.case.node.name for member in members if slurmd_is_down(member.case))
-    if broken and no_slurmd and not any(_START_SLURMD in (step.command or "") for step in steps):
+    starts_it = finding.cause == "node.slurmd-down" or any(step.command == _START_SLURMD for step in steps)
+    if broken and no_slurmd and not starts_it:
         steps.append(Step("Start slurmd, which is down too.", _START_SLURMD, no_slurmd, "root"))
     if verdict is Resume.READY and members[0].seen.role is not Role.ASIDE:
         detail += f" {coverage([member.results for member in members])}"
@@ -118,6 +121,5 @@ def _tell(members: Sequence[_Member], verdict: Resume) -> Finding:
         next_steps=tuple(steps),
         actions=actions,
         drain_reason=finding.drain_reason or drain_reason(finding) if "drain" in actions else "",
-        private=finding.private or members[0].seen.wording == "overwritten",  # which quotes accounting's events
         outage=outage_of(out) if out else None,
     )

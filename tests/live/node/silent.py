@@ -180,7 +180,8 @@ LATER_FAULTS = {
     ),
     "left-by-a-job": Silent(
         "node.stray-processes",
-        f"runuser -u bob -- sbatch -W -D /tmp -o /dev/null -w $(hostname) --wrap {shlex.quote(f'setsid -f {HOG}; sleep 2')}; {HELD}",
+        "runuser -u bob -- sbatch -W -D /tmp -o /dev/null -w $(hostname) "
+        f"--wrap {shlex.quote(f'setsid -f {HOG}; sleep 2')}; {HELD}",
         "kill $(pgrep -u bob)",
     ),
     "tmp-read-only": Silent("node.disk-read-only", "mount -t tmpfs -o ro,mode=1777 tmp /tmp", "umount -l /tmp", "/tmp"),

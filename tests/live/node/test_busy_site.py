@@ -15,6 +15,7 @@ def cluster(slurm_version):
         equip(booted)
         for node, user in (("node01", "alice"), ("node03", "bob"), ("node05", "alice")):
             booted.sbatch(f"-w {node} -t 120", user, "sleep 7000")
+        booted.wait_for("ctl", "[ $(squeue -ht running | wc -l) = 3 ]")
         yield booted
 
 

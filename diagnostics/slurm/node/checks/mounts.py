@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from diagnostics.findings import Evidence, Resume, Severity
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck, usual
+from diagnostics.slurm.node.checks.disks import disks_of
 from diagnostics.slurm.node.host import Host, read_all
 from diagnostics.slurm.node.observation import Observation
 from diagnostics.slurm.node.readings.logs import quote
@@ -135,7 +136,7 @@ def _rule(case: Case) -> Iterator[Observation]:
     else:
         yield from _check_fstab(case)
     if ours:
-        yield from _check_options(case.node.name, ours, theirs)
+        yield from _check_options(case, ours, theirs)
 
 
 def _missing(ours: MountTable, theirs: list[MountTable]) -> list[Mount]:
@@ -171,14 +172,18 @@ def _check_fstab(case: Case) -> Iterator[Observation]:
         yield Observation("node.mount-missing", "fstab", values, evidence, Resume.UNKNOWN)
 
 
-def _check_options(name: str, ours: MountTable, theirs: list[MountTable]) -> Iterator[Observation]:
+def _check_options(case: Case, ours: MountTable, theirs: list[MountTable]) -> Iterator[Observation]:
+    # The check of the disks speaks for the mounts under slurmd's own directories.
+    told = [PurePosixPath(disk.path) for disk in disks_of(case.host).values() if "ro" in disk.options]
     for option, cause in (("ro", "node.disk-read-only"), ("noexec", "node.mount-options")):
         for path, mount in ours.mounts.items():
             if option not in mount.remark.split() or not (path == "/" or path in ours.lasting):
                 continue
+            if any(directory.is_relative_to(path) for directory in told):
+                continue
             others = [table.mounts[path] for table in theirs if path in table.mounts]
             if usual(option not in other.remark.split() for other in others):
-                evidence = (Evidence(f"/proc/self/mounts on {name}", str(mount)),)
+                evidence = (Evidence(f"/proc/self/mounts on {case.node.name}", str(mount)),)
                 yield Observation(cause, "peers", {"path": path}, evidence)
                 break
 
