@@ -1,1 +1,1 @@
-"""Why a node is out, and whether a resume would hold: probes on the node itself, and their analysis."""
+"""Why a node is out, and which nodes in service are unfit: checks on the node itself, and their verdict."""
