@@ -1,10 +1,11 @@
 """Turns a file into blocks of text of a bounded size."""
 
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO
 
 import webencodings
@@ -14,6 +15,8 @@ from diagnostics.errors import BadInput
 MAX_BYTES = 256 * 2**20
 BLOCK_BYTES = 2**18
 
+_SPOOLED_BYTES = 2**25  # more of a pipe than this waits in a temporary file
+_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile)
 _NOT_TEXT = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-|PK\x03\x04|\x7fELF|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|LPKSHHRH"
 )
@@ -44,7 +47,6 @@ class SizeLimit:
 
 def read_blocks(file: BinaryIO, limit: SizeLimit) -> Iterator[str]:
     """The file's text, each block ending with a line, or failing that with a word. A paste is one block."""
-    limit.check(_size_of(file))
     rest, checked = "", False
     try:
         for text in webencodings.iter_decode(_chunks(file, limit), "utf-8")[0]:
@@ -56,32 +58,34 @@ def read_blocks(file: BinaryIO, limit: SizeLimit) -> Iterator[str]:
                 cut = rest.rfind("\n", least) + 1 or rest.rfind(" ", least) + 1 or len(rest)
                 yield rest[:cut]
                 rest = rest[cut:]
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except _DAMAGED as error:
         yield rest
         how = "cut short" if isinstance(error, EOFError) else "damaged"
         raise Unreadable(f"its compressed data is {how}") from None
     yield rest
 
 
-def _size_of(file: BinaryIO) -> int:
-    """The bytes left in the file, or 0 if only reading would tell."""
-    if not file.seekable():
-        return 0
-    here = file.tell()
-    try:
-        return file.seek(0, io.SEEK_END) - here
-    except OSError:  # as in /proc
-        return 0
-    finally:
-        file.seek(here)
+def _chunks(file: BinaryIO, limit: SizeLimit) -> Iterator[bytes]:
+    """Reading is far quicker than matching, so the whole is measured first, and too much is refused at once."""
+    with SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
+        seekable: Any = file if file.seekable() else spool
+        while seekable is spool and (chunk := file.read(BLOCK_BYTES)):
+            limit.check(spool.tell() + spool.write(chunk))
+        start, size = 0 if seekable is spool else file.tell(), 0
+        with suppress(*_DAMAGED):
+            for chunk in _unpacked(seekable, start):
+                size += len(chunk)
+                limit.check(size)
+        for chunk in _unpacked(seekable, start):
+            limit.spend(len(chunk))
+            yield chunk
 
 
-def _chunks(file: Any, limit: SizeLimit) -> Iterator[bytes]:
-    stream: Any = file if hasattr(file, "peek") else io.BufferedReader(file)
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        stream = gzip.open(stream)  # noqa: SIM115 - the caller closes the file under it
-    if _NOT_TEXT.match(stream.peek(16)):
+def _unpacked(file: Any, start: int) -> Iterator[bytes]:
+    file.seek(start)
+    head = file.read(16)
+    file.seek(start)
+    if _NOT_TEXT.match(head):
         raise Unreadable("it is not text")
-    while chunk := stream.read1(BLOCK_BYTES // 4):
-        limit.spend(len(chunk))
-        yield chunk
+    stream = gzip.GzipFile(fileobj=file, mode="rb") if head.startswith(b"\x1f\x8b") else file
+    return iter(lambda: stream.read1(BLOCK_BYTES // 4), b"")

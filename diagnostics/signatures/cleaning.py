@@ -37,6 +37,7 @@ _PREFIX = re.compile(rf"\n(?:(?:{'|'.join(_PREFIXES)}) ?){{1,8}}", re.IGNORECASE
 _LOGGED_BY = re.compile(_SYSLOG, re.IGNORECASE)
 
 _HEADING = re.compile(r"\s*(?:[A-Z][A-Z_()/:]+\s+){2,}(?:NODELIST|STATE|REASON)[A-Z()]*\s*")
+_STARTS_A_LINE = re.compile(rf"\[?{_STAMP}\]? +\S|slurm(?:ctld|dbd|d|stepd): ")
 _PASTE_LINES = 1000  # a longer text is a file, which no terminal has wrapped
 _NARROWEST = 30
 _USUAL_WIDTHS = {60, 72, 76, 80, 100, 120, 132}
@@ -101,7 +102,7 @@ def unwrapped(lines: Lines) -> Lines | None:
     bare: list[str] = []
     runs_on = False
     for whole, line in zip(lines.shown, lines.bare, strict=True):
-        if runs_on:
+        if runs_on and not _STARTS_A_LINE.match(line):
             shown[-1] += line
             bare[-1] += line
         else:

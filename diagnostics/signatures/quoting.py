@@ -22,6 +22,7 @@ _PLAIN_PIECE = re.compile(
 _COMMAND = re.compile(
     r"(?!-\w+:$)--?[A-Za-z].*|[A-Z][A-Z0-9_]{2,}=.*|&&|\|\||;"
 )  # an option, a variable or a separator
+_PATH = re.compile(r"""["'`(\[]?(?:(?:\.{0,2}|~)/[\w./+-]*|[\w./+-]+\.[a-z][a-z0-9]{0,4})["'`)\]:,.]{0,3}""")
 
 
 def quote(prefix: str, before: str, matched: str, after: str) -> str:
@@ -45,4 +46,6 @@ def _plain(words: Iterable[str]) -> list[str]:
 
 
 def _is_plain(word: str) -> bool:
-    return not _COMMAND.fullmatch(word) and all(map(_PLAIN_PIECE.fullmatch, _PIECE.findall(word)))
+    if _COMMAND.fullmatch(word):
+        return False
+    return bool(_PATH.fullmatch(word)) or all(map(_PLAIN_PIECE.fullmatch, _PIECE.findall(word)))

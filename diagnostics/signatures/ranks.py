@@ -17,7 +17,7 @@ _RANK = re.compile(
 _TASK = re.compile(r"(?:^|> |Z ) *(\d{1,6}): ")
 _PRINTED_BY = re.compile(
     rf"{_HOST}:\d+:\d+ \[\d+\] |\[(?!rank|default){_HOST.replace('host', 'mpi')} ?:\d{{3,}}(?::\d+:\d+)?\]"
-    rf"|slurmstepd-{_HOST.replace('host', 'stepd')}: ",
+    rf"|slurmstepd-{_HOST.replace('host', 'stepd')}: |srun: error: {_HOST.replace('host', 'task')}: task",
     re.IGNORECASE,
 )
 _RANK_ON_HOST = (

@@ -50,7 +50,7 @@ class Scanner:
         """Looks for the signatures that a terminal's wrapping or a stray byte may have hidden."""
         if mended := unwrapped(paste.lines):
             block = Block(mended)
-            unseen = [each for each in self._signatures.candidates(block.text) if each not in self._found]
+            unseen = [each for each in self._signatures.candidates(block.text) if not any(paste.hits([each]))]
             for hit in block.hits(each for each in unseen if not _is_ruled_out(each, paste)):
                 self._note(hit, hit.first)
 

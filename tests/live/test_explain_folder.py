@@ -4,6 +4,10 @@ import json
 import subprocess
 import sys
 
+import pytest
+
+from tests.diagnostics.paste.cases import report
+
 FAULTS = {"low-memory": "node01", "low-cpus": "node02", "gres-conf": "node04", "munge-log-owner": "node03"}
 # The logs may truly hold these: a slurmd can start before the controller, or register while slurm.conf is rolled out.
 PASSING = {"controller.unreachable", "config.mismatch"}
@@ -24,6 +28,23 @@ def explained(cluster, folder):
     command = [sys.executable, "-c", "from handlers.cli.main import main; main()", "explain", "--json", folder]
     findings = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["findings"]
     return [each for each in findings if each["cause"] not in PASSING or each["confidence"] == "confirmed"]
+
+
+@pytest.mark.long
+def test_a_controller_that_came_back_and_a_port_probe_are_no_faults(cluster):
+    log = "/var/log/slurm/slurmd*.log"
+    cluster.run("ctl", "systemctl stop slurmctld")
+    cluster.run("node01", "systemctl restart --no-block slurmd")
+    cluster.wait_for("node01", f"grep -q 'Unable to register' {log}")
+    assert [each.severity for each in report(cluster.run("node01", f"cat {log}")).findings] == ["critical"]
+    cluster.run("ctl", "systemctl start slurmctld")
+    cluster.wait_for("ctl", "srun -w node01 true")
+    cluster.run("ctl", "bash -c 'true </dev/tcp/node01/6818'")
+    cluster.run("ctl", "srun -w node01 true")
+
+    findings = report(cluster.run("node01", f"cat {log}")).findings
+
+    assert [(each.cause, each.severity) for each in findings] == [("controller.unreachable", "notice")]
 
 
 def test_a_folder_with_four_faults_gives_all_four(cluster, tmp_path):

@@ -8,6 +8,7 @@ from diagnostics.errors import BadInput
 from diagnostics.paste import reading
 from diagnostics.paste.answer import MAX_BYTES, explain
 from diagnostics.signatures.scan import scan
+from diagnostics.signatures.scanner import Scanner
 from tests.diagnostics.paste.cases import causes, report, top
 
 ZERO_BYTES = "error: slurm_receive_msg: Zero Bytes were transmitted or received\n"
@@ -259,16 +260,17 @@ def test_a_picture_is_unread_and_alone_is_refused():
         report(screenshot=picture)
 
 
-def test_too_large_a_file_is_refused_unread(tmp_path):
+def test_too_large_a_file_is_refused_before_any_of_it_is_matched(tmp_path, monkeypatch):
+    monkeypatch.delattr(Scanner, "read")
     with (tmp_path / "huge.log").open("w+b") as file:
         file.truncate(MAX_BYTES + 1)
         with pytest.raises(BadInput, match="256 MB"):
             explain([("huge.log", file)])
-        assert file.tell() == 0
 
 
 def test_the_limit_counts_unpacked_bytes(monkeypatch):
     monkeypatch.setattr(reading, "MAX_BYTES", 2**20)
+    monkeypatch.delattr(Scanner, "read")
     with pytest.raises(BadInput, match="1 MB"):
         explain([("bomb.gz", io.BytesIO(gzip.compress(b" " * 2**21)))])
 

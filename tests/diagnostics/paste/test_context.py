@@ -183,6 +183,13 @@ def test_a_daemons_log_is_about_a_job_only_if_it_holds_few():
     assert causes("slurmd version 22.05.8 started\nerror: cannot open /a: No such file or directory\n" + LAUNCHED) == []
 
 
+def test_log_lines_of_one_length_are_not_run_together():
+    refused = "slurmctld: error: _slurm_rpc_node_registration node=node0{}: Invalid argument\n"
+    low = "slurmctld: error: Setting node node02 state to INVAL with reason:Low CPUs\n"
+    cpus, rest = report(refused.format(1) + low + refused.format(2)).findings
+    assert (cpus.cause, cpus.subjects, rest.subjects) == ("node.cpu-topology", ("node02",), ("node01",))
+
+
 def test_a_table_of_sacct_is_read_and_a_log_beside_it_says_more():
     table = "JobID State ExitCode\n----- ------ --------\n812 FAILED 1:0\n812.batch FAILED 1:0\n"
     assert causes(table.replace("FAILED", "TIMEOUT")) == ["failure.time-limit"]

@@ -79,6 +79,8 @@ def test_the_failed_node_is_the_one_that_srun_names():
         (traceback("OSError: [Errno 28] No space left on device") + STEPS + TIME_LIMIT, "time-limit"),
         ("=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n=   EXIT CODE: 139", "crash"),
         ("Process `align` terminated with an error exit status (137)", "killed"),
+        ('Can\'t call method "run" on an undefined value at -e line 1.', "program-error"),
+        ("tar: Error is not recoverable: exiting now", "program-error"),
         ("Command exit status:\n  127", "not-found"),
         ("[04:10:11][solver][ERROR] - the mesh has no cells", "program-error"),
         (
@@ -126,6 +128,17 @@ def test_the_error_that_ended_the_job_leads(log, cause):
 )
 def test_warnings_and_outlived_errors_are_nothing(log):
     assert first_error(log) is None
+
+
+def test_the_path_of_an_error_is_quoted():
+    line = "sort: close failed: /tmp/sortsN7zHK: No space left on device"
+    assert first_error(line).line == line
+
+
+def test_sruns_own_line_names_its_host():
+    crashed = "srun: error: node0{0}: task {0}: Segmentation fault\n"
+    error = first_error(crashed.format(1) + crashed.format(2))
+    assert (error.rank, error.host) == (1, "node01")
 
 
 def test_a_secret_in_the_error_is_masked():

@@ -36,7 +36,7 @@ def test_a_folder_is_walked_and_what_is_no_text_is_reported(tmp_path):
     os.mkfifo(tmp_path / "logs/pipe")
     answer = explain(tmp_path / "logs")
     assert answer["findings"][0]["evidence"][0]["source"] == "logs/node02/slurmd.log"
-    assert answer["unread"] == [{"source": "logs/screen.png", "why": "it is not text"}]
+    assert [(each["source"], each["why"]) for each in answer["unread"]] == [("logs/screen.png", "it is not text")]
 
 
 def test_a_missing_file_and_an_empty_folder_are_refused(tmp_path):
