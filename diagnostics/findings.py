@@ -113,6 +113,7 @@ class Finding:
     history: tuple[str, ...] = ()  # sentences that the bot adds from its ledger
     runbook: str | None = None
     private: bool = False  # in an answer about nodes: its own words name a job, a user or a reservation
+    public_detail: str = ""  # in place of `private`, where only the detail names them: the detail without the names
 
 
 @dataclass(frozen=True, slots=True)

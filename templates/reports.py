@@ -67,4 +67,5 @@ def to_json(**fields: object) -> str:
 
 
 def report_json(report: Report) -> str:
-    return to_json(**asdict(report, dict_factory=lambda fields: {k: v for k, v in fields if k != "private"}))
+    internal = ("private", "public_detail")
+    return to_json(**asdict(report, dict_factory=lambda fields: {k: v for k, v in fields if k not in internal}))

@@ -3,7 +3,6 @@
 `admit` says for whom an answer is to be worded, or refuses. `screen` takes out what its wording does not govern.
 """
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from async_lru import alru_cache
@@ -18,27 +17,23 @@ from diagnostics.words import listed
 
 RULES_SECONDS = 10  # how long a change to PrivateData, or to somebody's rights, can go unnoticed
 
-_NAMES_IN_LOGS = frozenset({Private.JOBS, Private.PAST_JOBS, Private.RESERVATIONS})
+_IN_EVIDENCE = frozenset({Private.JOBS, Private.PAST_JOBS, Private.RESERVATIONS, Private.EVENTS})
+_FOR_OPERATORS = "So only operators get this answer; ask whoever is on call"
 _WITHHELD = Evidence("Shown only to operators", "The evidence may hold data that is private on this cluster.")
-
-
-async def answer(cluster: Cluster, asker: Asker, shows: Shows, ask: Callable[[Viewer], Awaitable[Report]]) -> Report:
-    viewer = await admit(cluster, asker, shows)
-    return screen(await ask(viewer), viewer, shows)
 
 
 async def admit(cluster: Cluster, asker: Asker, shows: Shows) -> Viewer:
     """Raises Hidden. Two askers get equal viewers if they may get the same answer, which they can then share."""
     viewer = await _viewer(cluster, asker)
     if shows is Shows.ANYTHING and viewer.hidden:
-        raise _for_operators(cluster, viewer, asker)
+        raise _refusal(cluster, viewer, asker, _FOR_OPERATORS)
     if shows is Shows.NODES and not viewer.sees(Private.NODES):
-        raise _for_operators(cluster, viewer, asker)
+        raise _refusal(cluster, viewer, asker, _FOR_OPERATORS)
     if shows in (Shows.ANYTHING, Shows.NODES):
         return Viewer(hidden=viewer.hidden)
     about = Private.PAST_JOBS if shows is Shows.JOB_LOGS else Private.JOBS
-    if not viewer.sees(about) and not asker.account and asker != CHANNEL:
-        raise Hidden(f"{_keeps(cluster, viewer)} {asker.unknown}.")
+    if not viewer.sees(about) and not asker.account:
+        raise _refusal(cluster, viewer, asker, asker.unknown)
     if shows is Shows.JOB_LOGS and asker.operator:
         return replace(viewer, all_logs=True)
     if shows is Shows.JOB_LOGS and asker.account:
@@ -62,7 +57,7 @@ async def same_for_channel(cluster: Cluster, viewer: Viewer, shows: Shows) -> bo
 
 def screen(report: Report, viewer: Viewer, shows: Shows) -> Report:
     """It goes by fields, never by words, so it also serves for a report that was shared or stored."""
-    if shows is Shows.NODES and viewer.hidden & _NAMES_IN_LOGS:
+    if shows is Shows.NODES and viewer.hidden & _IN_EVIDENCE:
         return replace(report, findings=tuple(map(_without_names, report.findings)))
     if shows is Shows.JOBS and viewer.hidden & {Private.NODES, Private.PARTITIONS}:  # which explain every verdict
         return replace(report, findings=tuple(replace(_in_general(found), diagnose=()) for found in report.findings))
@@ -72,7 +67,8 @@ def screen(report: Report, viewer: Viewer, shows: Shows) -> Report:
 def _without_names(finding: Finding) -> Finding:
     if finding.private:
         return _in_general(finding)
-    return replace(finding, evidence=(_WITHHELD,)) if finding.evidence else finding
+    evidence = (_WITHHELD,) if finding.evidence else ()
+    return replace(finding, detail=finding.public_detail or finding.detail, evidence=evidence)
 
 
 def _in_general(finding: Finding) -> Finding:
@@ -95,13 +91,9 @@ async def _user_viewer(cluster: Cluster, anybody: Viewer, user: str) -> Viewer:
     return await cluster.site.viewer(cluster.transport, anybody, user)
 
 
-def _for_operators(cluster: Cluster, viewer: Viewer, asker: Asker) -> Hidden:
-    if asker == CHANNEL:
-        return Hidden(f"{_keeps(cluster, viewer)} So I do not post this in a channel.")
-    return Hidden(f"{_keeps(cluster, viewer)} So only operators get this answer; ask whoever is on call.")
-
-
-def _keeps(cluster: Cluster, viewer: Viewer) -> str:
+def _refusal(cluster: Cluster, viewer: Viewer, asker: Asker, advice: str) -> Hidden:
     if viewer.unread:
-        return f"I cannot read what {cluster.name} keeps private ({viewer.unread}), and so assume that it hides jobs."
-    return f"{cluster.name} keeps {listed([kind for kind in Private if kind in viewer.hidden], 9)} private."
+        why = f"I cannot read what {cluster.name} keeps private ({viewer.unread}), and so assume the most."
+    else:
+        why = f"{cluster.name} keeps {listed([kind for kind in Private if kind in viewer.hidden], 9)} private."
+    return Hidden(f"{why} {'So I do not post this in a channel' if asker == CHANNEL else advice}.")

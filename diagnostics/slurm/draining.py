@@ -42,12 +42,12 @@ def _kept_by(finding: Finding, nodes: set[str], jobs: Sequence[Occupant]) -> Fin
         return finding
     last = jobs[0].end
     empty = f"Empty by {moment(last)}, going by time limits." if last else "No time can be given for it to be empty."
-    sentence = f"Still running on {hostlist.brief(nodes)}: {_named(jobs)}. {empty}"
+    still = f"{finding.detail} Still running on {hostlist.brief(nodes)}:".lstrip()
     return replace(
         finding,
-        detail=f"{finding.detail} {sentence}".lstrip(),
+        detail=f"{still} {_named(jobs)}. {empty}",
+        public_detail=f"{still} {count(len(jobs), 'job')}. {empty}",
         evidence=(*finding.evidence, _evidence(jobs)),
-        private=True,
     )
 
 

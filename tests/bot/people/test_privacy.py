@@ -73,10 +73,15 @@ async def test_a_question_that_declares_nothing_is_for_operators_alone(hides):
 
 async def test_a_user_sees_their_own_jobs_and_a_coordinator_those_of_their_accounts():
     cluster = cluster_with("jobs")
-    viewers = [await admit(cluster, asker, Shows.JOBS) for asker in (ALICE, BOB, CHANNEL, OPERATOR)]
+    viewers = [
+        *[await admit(cluster, asker, Shows.JOBS) for asker in (ALICE, BOB, OPERATOR)],
+        await channel_viewer(cluster),
+    ]
     jobs = [("alice", "chemistry"), ("carol", "optics"), ("", "")]
     seen = [[viewer.sees_job(*job) for job in jobs] for viewer in viewers]
-    assert seen == [[True, False, False], [False, True, False], [False] * 3, [True] * 3]
+    assert seen == [[True, False, False], [False, True, False], [True] * 3, [False] * 3]
+    with pytest.raises(Hidden, match="I do not post this in a channel"):
+        await admit(cluster, CHANNEL, Shows.JOBS)
     with pytest.raises(Hidden, match=r"ask drainbot's administrator .* U0NEW"):
         await admit(cluster, STRANGER, Shows.JOBS)
 
@@ -84,13 +89,15 @@ async def test_a_user_sees_their_own_jobs_and_a_coordinator_those_of_their_accou
 @pytest.mark.parametrize("hides", ["none", "jobs"])
 async def test_a_log_is_for_its_owner_and_operators_and_never_for_a_channel(hides):
     cluster = cluster_with(hides)
-    viewers = [await admit(cluster, asker, Shows.JOB_LOGS) for asker in (ALICE, OPERATOR, BOB, CHANNEL)]
+    viewers = [await admit(cluster, asker, Shows.JOB_LOGS) for asker in (ALICE, OPERATOR, BOB)]
+    viewers.append(await channel_viewer(cluster))
     assert [viewer.reads_logs_of("alice") for viewer in viewers] == [True, True, False, False]
     assert not any([await same_for_channel(cluster, viewer, Shows.JOB_LOGS) for viewer in viewers[:2]])
     assert not (await admit(cluster, OPERATOR, Shows.JOBS)).reads_logs_of("alice")
 
 
-async def test_an_answer_about_nodes_keeps_its_verdict_and_loses_what_may_name_a_job():
+@pytest.mark.parametrize("hides", ["jobs", "events", "reservations"])
+async def test_an_answer_about_nodes_keeps_its_verdict_and_loses_what_may_name_a_job(hides):
     plain = Finding(
         cause="node.admin-drain",
         subjects=("node01",),
@@ -99,10 +106,12 @@ async def test_an_answer_about_nodes_keeps_its_verdict_and_loses_what_may_name_a
         evidence=(Evidence("journal of job 4790", "JobId=4790 uid=carol"),),
     )
     naming = replace(plain, private=True, summary="4790", detail="4790", next_steps=(Step("End it.", "scancel 4790"),))
-    report, cluster = Report(findings=(plain, naming)), cluster_with("jobs")
+    draining = replace(plain, detail="Job 4790 runs.", public_detail="1 job runs.")
+    report, cluster = Report(findings=(plain, naming, draining)), cluster_with(hides)
     shown = screen(report, await admit(cluster, STRANGER, Shows.NODES), Shows.NODES)
     assert "4790" not in repr(shown)
-    assert [(found.summary[:6], found.resume) for found in shown.findings] == [("node01", Resume.WILL_FAIL)] * 2
+    assert [(found.summary[:6], found.resume) for found in shown.findings] == [("node01", Resume.WILL_FAIL)] * 3
+    assert shown.findings[2].detail == "1 job runs."
     assert screen(report, await admit(cluster, OPERATOR, Shows.NODES), Shows.NODES) == report
 
 
