@@ -63,6 +63,14 @@ class Clusters(Mapping[str, Cluster]):
     def __len__(self) -> int:
         return len(self._by_name)
 
+    def named(self, word: str) -> Cluster | None:
+        """In any case, as phones add capitals."""
+        return self.get(word) or next((self[name] for name in self if name.lower() == word.lower()), None)
+
+    def claims(self, text: str) -> bool:
+        """Whether the text, by its looks, must be about one of them."""
+        return any(isinstance(each.site, Claimant) and each.site.claim(text) > 0 for each in self.values())
+
     def choose(self, text: str, channel: str | None = None, default: str | None = None) -> tuple[Cluster, str]:
         """The cluster that the first or last word names, else the default, the channel's or the only one.
 
@@ -70,9 +78,8 @@ class Clusters(Mapping[str, Cluster]):
         """
         first, _, after = text.partition(" ")
         before, _, last = text.rpartition(" ")
-        spellings = {name.lower(): cluster for name, cluster in self.items()} | self._by_name  # phones add capitals
         for word, rest in ((first, after), (last, before)):
-            if named := spellings.get(word) or spellings.get(word.lower()):
+            if named := self.named(word):
                 return named, rest
         claims = {name: c.site.claim(text) if isinstance(c.site, Claimant) else 0 for name, c in self.items()}
         likely = [name for name in self if claims[name] == max(claims.values())]

@@ -1,14 +1,17 @@
 """The seam between a kind of cluster and the rest of drainbot. Nothing above it knows Slurm from Marathon."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
 from diagnostics.errors import BadInput
 from diagnostics.findings import Check, Report, Severity, Unread
+from diagnostics.names import Names
+from diagnostics.status import Status, Usage, by_cause
 from diagnostics.viewer import UNRESTRICTED, Viewer
+from diagnostics.words import count
 
 Progress = Callable[[int, int], Awaitable[None]]  # told how many nodes are done, and of how many
 
@@ -72,6 +75,8 @@ class JobPhase(StrEnum):
 class System(ABC):
     """One cluster. Text arguments are what the user typed, tidied; a method raises BadInput or CannotAnswer."""
 
+    node_noun = "node"
+
     @abstractmethod
     async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         """For a job or app, a user, or with no subject whatever is stuck."""
@@ -97,9 +102,34 @@ class System(ABC):
         """For a job in whatever state, or for a user's recent failures."""
         raise BadInput("This kind of cluster keeps no record of how jobs ended; ask why-pending instead.")
 
-    async def job_phase(self, subject: str) -> JobPhase:
-        """One cheap look at a job, for polling."""
+    async def job_phases(self, job_ids: Collection[str]) -> Mapping[str, JobPhase]:
+        """One query for all of them, for polling."""
         raise BadInput("This cluster has no jobs to follow; ask why-pending about the app again later.")
+
+    async def jobs_of(self, user: str, viewer: Viewer) -> Report:
+        """Somebody's jobs that run or wait, each with its verdict."""
+        raise BadInput("This kind of cluster has apps, and no users' jobs; why-pending lists those that are stuck.")
+
+    async def status(self, partition: str, viewer: Viewer) -> Status:
+        """The cluster at a glance. By default, only what its survey shows."""
+        if partition:
+            raise BadInput("This kind of cluster has no partitions; ask for its status alone.")
+        survey = await self.survey()
+        return Status(
+            headline=f"{len(survey.out) or 'none'} of {count(survey.total, self.node_noun)} out",
+            node_noun=self.node_noun,
+            nodes=Usage(in_service=survey.total - len(survey.out), out=len(survey.out)),
+            out=by_cause((node.name, node.cause, node.severity) for node in survey.out),
+            unread=survey.unread,
+            read_at=survey.read_at,
+        )
+
+    async def names(self) -> Names:
+        """For matching what people type."""
+        return Names()
+
+    async def users(self) -> frozenset[str]:
+        return frozenset()
 
     async def listed(self, names: Collection[str]) -> set[str]:
         """Those of the names that are this cluster's nodes."""

@@ -31,7 +31,8 @@ class Shows(Enum):
     ANYTHING = auto()  # so it is for operators alone, wherever something is hidden
     NODES = auto()  # it names a job or a user only in evidence, or in a finding that is marked private
     JOBS = auto()  # it is worded for its viewer
-    JOB_LOGS = auto()  # likewise, and it may quote a job's output
+    OVERVIEW = auto()  # likewise, and it is worth having even for somebody who may see no job
+    JOB_LOGS = auto()  # as JOBS, and it may quote a job's output
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,6 +10,7 @@ MOST_CHARACTERS = 4000
 _LINK = re.compile(r"<(?:https?://|mailto:|tel:)([^<>|]*)(?:\|([^<>]*))?>")
 _DASHES = dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
 _WRAPPED = re.compile(r"(?<![^\s,])([*_~])(\S|\S[^*~]{0,500}?\S)\1(?![^\s,])")
+_JOB = re.compile(r"(?:job ?(?:id)?[ =:]*)?#?([1-9][0-9]{0,9}(?:_[0-9]{1,10})?)(?:\+[0-9]+)?", re.IGNORECASE)
 _FIELD = re.compile(r"(?<![^\s,])(?:NodeName|Nodes?|NodeList|Partition(?:Name)?)=", re.IGNORECASE)
 
 
@@ -17,6 +18,11 @@ def from_slack(text: str) -> str:
     """Undoes what Slack does to a message: links first, then the three entities, `&amp;` last."""
     text = _LINK.sub(lambda link: link[2] or link[0][1:-1].removeprefix("mailto:"), text)
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def job_id(text: str) -> str:
+    """`4812` or `4812_7`, if the text names one job. A part of a heterogeneous job stands for the whole."""
+    return match[1] if (match := _JOB.fullmatch(text)) else ""
 
 
 def tidy(text: str) -> str:

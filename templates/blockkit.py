@@ -14,7 +14,7 @@ MOST_CHARACTERS = 2800  # in one block
 MOST_IN_VALUE = 2000
 _MOST_SPANS = 40
 _STYLES = {"b": "bold", "i": "italic", "code": "code"}
-_DATE = "{date_short_pretty} {time}"
+_DATE = "{time} {date_short_pretty}"  # a date that came first would have a capital: "since Today"
 
 
 def to_blocks(elements: Iterable[Element]) -> list[Block]:

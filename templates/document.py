@@ -22,6 +22,7 @@ from markupsafe import Markup
 
 from diagnostics import hostlist, words
 from diagnostics.causes import cause
+from templates.charts import bar
 
 # Controls, direction overrides, and what XML cannot hold. They are shown as escapes, so that none acts and none hides.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -45,6 +46,7 @@ _JINJA = Environment(
 )
 _JINJA.filters |= {
     "age": words.age,
+    "bar": bar,
     "brief": hostlist.brief,
     "cause_title": lambda cause_id: cause(cause_id).title,
     "clip": words.clip,

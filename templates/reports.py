@@ -8,6 +8,7 @@ from typing import Literal
 from xml.etree.ElementTree import Element
 
 from diagnostics.findings import Finding, Report
+from diagnostics.status import Status
 from diagnostics.words import moment
 from templates.document import document
 
@@ -36,7 +37,7 @@ def report_document(
 ) -> Element:
     """`survey` lays findings out as the rows of a drain report."""
     return document(
-        "report",
+        "status" if isinstance(report, Status) else "report",
         report=report,
         findings=list(leading(report.findings)) if depth != "quoted" else [(each, True) for each in report.findings],
         cluster=cluster,

@@ -13,6 +13,7 @@ from templates.document import blocks, plain
 MOST_JSON = 10_000  # Slack refuses a message's blocks at an undocumented total, seen as low as 11,341
 _ROOM_FOR_MORE = 500
 MOST_BLOCKS = 48
+MOST_HOME_BLOCKS = 100
 MOST_TEXT = 3900  # chat.update refuses more than 4,000
 MOST_ITEMS = 10  # on one page, for the reader's sake
 
@@ -58,6 +59,13 @@ def form(document: Element, callback_id: str, metadata: str = "") -> dict[str, A
         "blocks": _page(document, 0, None, ""),
         **submit,
     }
+
+
+def home(document: Element, metadata: str) -> dict[str, Any]:
+    """A Home tab, which has room for 100 blocks. Its <foot> is always shown."""
+    body = to_blocks(block for part in document if part.tag != "foot" for block in _inside(part))
+    foot = to_blocks(block for part in document.findall("foot") for block in _inside(part))
+    return {"type": "home", "private_metadata": metadata, "blocks": body[: MOST_HOME_BLOCKS - len(foot)] + foot}
 
 
 def _page(document: Element, start: int, more: Callable[[int], str] | None, action: str) -> list[Block]:

@@ -32,7 +32,7 @@ async def admit(cluster: Cluster, asker: Asker, shows: Shows) -> Viewer:
     if shows in (Shows.ANYTHING, Shows.NODES):
         return Viewer(hidden=viewer.hidden)
     about = Private.PAST_JOBS if shows is Shows.JOB_LOGS else Private.JOBS
-    if not viewer.sees(about) and not asker.account:
+    if not viewer.sees(about) and not asker.account and shows is not Shows.OVERVIEW:
         raise _refusal(cluster, viewer, asker, asker.unknown)
     if shows is Shows.JOB_LOGS and asker.operator:
         return replace(viewer, all_logs=True)

@@ -15,12 +15,18 @@ from bot.ledger.reasons import remembered
 from bot.ledger.store import Ledger
 from bot.people.directory import Asker
 from bot.people.privacy import admit, screen
+from bot.questions.names import names_of, respelt, with_suggestion
+from bot.questions.open_work import with_open_work
 from bot.questions.table import Asked, Question, Subject
 from diagnostics import hostlist
+from diagnostics.errors import BadInput
 from diagnostics.findings import Report, Unread
+from diagnostics.status import Status
 from diagnostics.system import PastReason, Progress
+from diagnostics.viewer import Private, Viewer
 
 LEDGER_SECONDS = 2
+_BY_NAME = (Subject.NODES, Subject.SCOPE, Subject.PARTITION)
 
 
 async def answer(
@@ -35,24 +41,41 @@ async def answer(
 ) -> Report:
     """A terminal on a host without the bot has no ledger. `command` is how to request a change, if one can be."""
     viewer = await admit(cluster, asker, question.shows)
-    reasons = await _past_reasons(ledger, cluster, subject) if ledger and question.subject is Subject.NODES else ()
-    if question.probes:  # each asker is told of their own probe's progress
-        report = await question.ask(cluster.system, Asked(subject, viewer, reasons, progress))
-    else:
-        report = await cluster.together(question.ask, cluster.system, Asked(subject, viewer, reasons))
-    if ledger and question.subject is not Subject.JOB:
-        report = await _with_memory(ledger, cluster, report, command, question.survey)
+    try:
+        report = await _ask(question, cluster, Asked(subject, viewer, progress=progress), ledger)
+    except BadInput as error:
+        if question.subject not in _BY_NAME or not viewer.sees(Private.PARTITIONS):
+            raise
+        names = await names_of(cluster)
+        if (spelt := respelt(subject, names)) == subject:
+            raise with_suggestion(error, subject.replace(",", " ").split()[:20], names) from None
+        report = await _ask(question, cluster, Asked(spelt, viewer, progress=progress), ledger)
+    if ledger and question.subject not in (Subject.JOB, Subject.USER):
+        report = await _with_memory(ledger, cluster, report, viewer, command, question.survey)
     return screen(report, viewer, question.shows)
 
 
-async def _with_memory(ledger: Ledger, cluster: Cluster, report: Report, command: str | None, survey: bool) -> Report:
+async def _ask(question: Question, cluster: Cluster, asked: Asked, ledger: Ledger | None) -> Report:
+    if ledger and question.subject is Subject.NODES:
+        asked = replace(asked, remembered=await _past_reasons(ledger, cluster, asked.subject))
+    if question.probes:  # each asker is told of their own probe's progress
+        return await question.ask(cluster.system, asked)
+    return await cluster.together(question.ask, cluster.system, replace(asked, progress=None))
+
+
+async def _with_memory(
+    ledger: Ledger, cluster: Cluster, report: Report, viewer: Viewer, command: str | None, survey: bool
+) -> Report:
     try:
         async with asyncio.timeout(LEDGER_SECONDS):
+            if isinstance(report, Status):
+                return await with_open_work(ledger, cluster.name, report, viewer)
             with_past = await with_history(ledger, cluster.name, report)
             return await with_approvals(ledger, cluster, with_past, command, survey)
     except (LedgerUnavailable, TimeoutError) as error:
         why = error.trouble if isinstance(error, LedgerUnavailable) else "Redis is not answering"
-        return replace(report, unread=(*report.unread, Unread("pins and history in the ledger", why)))
+        what = "incidents and requests" if isinstance(report, Status) else "pins and history"
+        return replace(report, unread=(*report.unread, Unread(f"{what} in the ledger", why)))
 
 
 async def _past_reasons(ledger: Ledger, cluster: Cluster, nodes: str) -> tuple[PastReason, ...]:

@@ -16,6 +16,8 @@ class Subject(Enum):
     """What a question is about."""
 
     JOB = auto()  # a job, a user, or nothing
+    USER = auto()
+    PARTITION = auto()  # or nothing
     SCOPE = auto()  # nodes, a partition, or nothing
     NODES = auto()  # nodes, which must be named
     CLUSTER = auto()  # always the whole cluster
@@ -43,6 +45,22 @@ class Question:
 
 
 _QUESTIONS = (
+    Question(
+        name="status",
+        usage="[partition]",
+        about="Nodes and GPUs in use, idle and out, the queue, and coming maintenance",
+        subject=Subject.PARTITION,
+        ask=lambda system, asked: system.status(asked.subject, asked.viewer),
+        shows=Shows.OVERVIEW,
+    ),
+    Question(
+        name="jobs",
+        usage="[user]",
+        about="Somebody's running and pending jobs, each with its verdict",
+        subject=Subject.USER,
+        ask=lambda system, asked: system.jobs_of(asked.subject.removeprefix("user:"), asked.viewer),
+        shows=Shows.JOBS,
+    ),
     Question(
         name="why-pending",
         usage="[job or user]",

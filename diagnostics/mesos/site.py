@@ -81,8 +81,8 @@ class MarathonSite(Site):
         return Marathon(transport, hostlist.expand(self.agents), self._curl_login())
 
     def claim(self, text: str) -> int:
-        """Only an app's id starts with a slash, and one that is all digits is a batch job's."""
-        return 1 if text.startswith("/") else -1 if re.fullmatch(r"#?[0-9]+([_+]\S+)?", text) else 0
+        """Only an app's id starts with a slash, and only a batch system has users and jobs with numbers."""
+        return 1 if text.startswith("/") else -1 if re.fullmatch(r"#?[0-9]+([_+]\S+)?|user:.*", text) else 0
 
     def transport(self) -> Transport:
         tls = self._tls()

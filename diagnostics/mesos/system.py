@@ -14,6 +14,7 @@ from diagnostics.mesos import checks, pending, why_node
 from diagnostics.mesos.api import read, unread_of
 from diagnostics.mesos.master_api import METRICS
 from diagnostics.mesos.roster import Member, Roster, State, read_roster
+from diagnostics.names import Names
 from diagnostics.system import NodeOut, PastReason, Progress, Survey, System
 from diagnostics.transport.commands import Transport
 from diagnostics.viewer import UNRESTRICTED, Viewer
@@ -23,6 +24,8 @@ REMEMBERED_FOR = timedelta(days=1)  # after that, an agent that is still missing
 
 
 class Marathon(System):
+    node_noun = "agent"
+
     def __init__(self, transport: Transport, inventory: Sequence[str] = (), curl_login: str = "") -> None:
         self._transport, self._inventory, self._curl_login = transport, inventory, curl_login
         self._last_listed: dict[str, datetime] = {}  # the master forgets an agent 75 s after it falls silent
@@ -94,6 +97,9 @@ class Marathon(System):
     async def listed(self, names: Collection[str]) -> set[str]:
         roster = await self._roster()
         return {name for name in names if roster.named(name)}
+
+    async def names(self) -> Names:
+        return Names(frozenset(member.name for member in (await self._roster()).members))
 
     async def _roster(self) -> Roster:
         roster = await read_roster(self._transport, self._inventory or list(self._last_listed))

@@ -8,17 +8,22 @@ from typing import TYPE_CHECKING
 
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Check, Report
+from diagnostics.names import Names
 from diagnostics.slurm.client.census import Census, listed_nodes, read_census
 from diagnostics.slurm.client.configuration import read_configuration
 from diagnostics.slurm.client.controller import CircuitBreaker
 from diagnostics.slurm.client.lost_jobs import read_lost_jobs
+from diagnostics.slurm.client.phases import read_phases
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, seconds
+from diagnostics.slurm.client.usage import read_names, read_users
 from diagnostics.slurm.drain_report import as_last_read, drain_report, nodes_out
 from diagnostics.slurm.draining import with_occupants
 from diagnostics.slurm.node.host import Host
 from diagnostics.slurm.node.outcomes.history import JobOutcomes
 from diagnostics.slurm.setup_check import check_slurm
-from diagnostics.system import Configuration, LostJob, PastReason, Progress, Survey, System
+from diagnostics.slurm.status import jobs_of, status
+from diagnostics.status import Status
+from diagnostics.system import Configuration, JobPhase, LostJob, PastReason, Progress, Survey, System
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.viewer import UNRESTRICTED, Viewer
@@ -76,6 +81,21 @@ class Slurm(System):
         from diagnostics.slurm.node.health import node_health
 
         return await node_health(self.transport, self.outcomes, scope, progress)
+
+    async def status(self, partition: str, viewer: Viewer) -> Status:
+        return await status(self, self.transport, partition, viewer)
+
+    async def jobs_of(self, user: str, viewer: Viewer) -> Report:
+        return await jobs_of(self, self.transport, user, viewer)
+
+    async def job_phases(self, job_ids: Collection[str]) -> dict[str, JobPhase]:
+        return await read_phases(self.transport, job_ids)
+
+    async def names(self) -> Names:
+        return await read_names(self.transport)
+
+    async def users(self) -> frozenset[str]:
+        return await read_users(self.transport)
 
     async def survey(self) -> Survey:
         census = self._last_census = await read_census(self.transport)

@@ -12,6 +12,8 @@ from handlers.typed import tidy
 
 _ARGUMENTS = {
     Subject.JOB: ("[JOB]", "A job or an app. Without one, every job that the question applies to."),
+    Subject.USER: ("USER", "A login name."),
+    Subject.PARTITION: ("[PARTITION]", "Without one, the whole cluster."),
     Subject.SCOPE: ("[NODES]", "Nodes, or a partition. Without them, the whole cluster."),
     Subject.NODES: ("NODES", "Nodes, like node07 or 'node[01-04]'."),
     Subject.CLUSTER: (" ", ""),
@@ -59,4 +61,6 @@ def _subject(question: Question, text: str, user: str | None) -> str:
         raise BadInput(f"{question.name} is about a whole cluster; choose one with --cluster NAME.")
     if not text and question.subject is Subject.NODES:
         raise BadInput(f"Name the nodes, like drainbot {question.name} 'node[01-04]'.")
+    if not text and question.subject is Subject.USER:
+        raise BadInput(f"Name a user, like drainbot {question.name} alice.")
     return f"user:{tidy(user)}" if user else text

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cachetools import FIFOCache
@@ -12,14 +13,18 @@ from bot.clusters import Cluster
 from bot.people.directory import CHANNEL, Asker
 from bot.people.privacy import admit, same_for_channel
 from bot.questions.answering import answer
-from bot.questions.table import QUESTIONS, Question
+from bot.questions.table import QUESTIONS, Question, Subject
 from diagnostics import hostlist
-from diagnostics.errors import BadInput
+from diagnostics.errors import BadInput, Refusal
 from diagnostics.findings import Finding, Report, Resume
+from diagnostics.status import Status
+from diagnostics.system import JobPhase
 from diagnostics.threads import compute
 from diagnostics.viewer import Hidden, Viewer
+from diagnostics.words import clip
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes, offer
+from handlers.typed import job_id
 from templates import slack
 from templates.reports import Depth, Offer, report_document
 
@@ -34,6 +39,8 @@ class Answer:
     question: Question | None = None  # none for a paste
     subject: str = ""
     viewer: Viewer | None = None  # for whom it was worded
+    live_job: str = ""  # the job that it is about, if that has not ended
+    followed: bool = False
 
     @property
     def words(self) -> str:
@@ -90,7 +97,10 @@ class Answers:
             report = await answer(
                 question, cluster, subject, asker=asker, ledger=ledger, progress=progress, command=command
             )
-        return Answer(report=report, cluster=cluster, question=question, subject=subject, viewer=viewer)
+            live_job = await _live_job(cluster, subject) if question.subject is Subject.JOB else ""
+        return Answer(
+            report=report, cluster=cluster, question=question, subject=subject, viewer=viewer, live_job=live_job
+        )
 
     async def show(self, conversation: Conversation, answer: Answer) -> None:
         words = answer.words if len(answer.words) <= _ROOM_FOR_WORDS else ""
@@ -125,23 +135,49 @@ class Answers:
         return await self.ask(conversation, reader, QUESTIONS[name], cluster, subject)
 
 
+async def _live_job(cluster: Cluster, subject: str) -> str:
+    """The answer has just made the same read, which is shared."""
+    with suppress(Refusal):
+        if (job := job_id(subject)) and (await cluster.system.job_phases([job]))[job] is not JobPhase.ENDED:
+            return job
+    return ""
+
+
 def finding_offers(cluster: Cluster, finding: Finding, thread: str | None = None) -> list[Offer]:
     """Diagnose, and the actions that the finding calls for and the site has enabled."""
     offers = []
     if finding.diagnose:
         offers.append(_for_nodes("Diagnose", f"why-node {cluster.name}", finding.diagnose, thread))
-    for action in (cluster.actions[name] for name in finding.actions if name in cluster.actions):
+    wanted = dict.fromkeys(finding.actions, finding.subjects)
+    if finding.blamed_nodes:  # its subjects are jobs
+        wanted["drain"] = finding.blamed_nodes
+    for action in (cluster.actions[name] for name in wanted if name in cluster.actions):
         anyway = " anyway" if action.returns_to_service and finding.resume == Resume.WILL_FAIL else ""
-        offers.append(_for_nodes(f"{action.title}{anyway}…", f"{action.id} {cluster.name}", finding.subjects, thread))
+        label, words = f"{action.title}{anyway}…", f"{action.id} {cluster.name}"
+        reason = clip(finding.drain_reason, 150) if action.id == "drain" else ""
+        offers.append(_for_nodes(label, words, wanted[action.id], thread, reason))
     return offers
 
 
-def _for_nodes(label: str, words: str, names: Sequence[str], thread: str | None) -> Offer:
+def status_offers(cluster: Cluster, status: Status, thread: str | None = None) -> list[Offer]:
+    offers = []
+    if status.failing_jobs:
+        offers.append(_for_nodes("Diagnose", f"why-node {cluster.name}", status.failing_jobs, thread))
+    if status.out:
+        offers.append(offer("What is out", f"drain-report {cluster.name} {status.partition}", thread))
+    if status.findings or status.users is None:
+        offers.append(offer("What is stuck", f"why-pending {cluster.name}", thread))
+    return offers
+
+
+def _for_nodes(label: str, words: str, names: Sequence[str], thread: str | None, reason: str = "") -> Offer:
     """A button has room for only so long a list, and its label says when that is not all of them."""
     some = names
     while len(folded := hostlist.fold(some)) > _ROOM_FOR_WORDS and len(some) > 1:
         some = some[: len(some) // 2]
-    return offer(label if some is names else f"{label} (first {len(some)})", f"{words} {folded}", thread)
+    return offer(
+        label if some is names else f"{label} (first {len(some)})", f"{words} {folded} {reason}".strip(), thread
+    )
 
 
 def _render(answer: Answer, view: View, shareable: bool, sharer: str | None = None) -> slack.Message:
@@ -149,14 +185,30 @@ def _render(answer: Answer, view: View, shareable: bool, sharer: str | None = No
         return _VIEW.dump_json(replace(view, **changes), exclude_defaults=True).decode()  # type: ignore[arg-type]
 
     def offers(finding: Finding) -> list[Offer]:
-        if cluster and not question and finding.subjects and not finding.diagnose:
-            return [offer("Diagnose", f"why-pending {cluster.name} {finding.subjects[0]}", view.thread)]
-        return finding_offers(cluster, finding, view.thread) if cluster else []
+        """A subject's first finding decides which buttons it gets, and none is shown twice."""
+        if not cluster:
+            return []
+        if not question and finding.subjects and not finding.diagnose:
+            return [offer("Diagnose", f"job {cluster.name} {finding.subjects[0]}", view.thread)]
+        if decided.issuperset(finding.subjects) and finding.subjects:
+            returning = [name for name, action in cluster.actions.items() if action.returns_to_service]
+            finding = replace(finding, actions=tuple(name for name in finding.actions if name not in returning))
+        new = [each for each in finding_offers(cluster, finding, view.thread) if each.value not in shown]
+        decided.update(finding.subjects)
+        shown.update(each.value for each in new)
+        return new
 
     cluster, report, question = answer.cluster, answer.report, answer.question
-    controls = []
-    if not view.evidence and (report.unread or any(finding.evidence for finding in report.findings)):
+    decided, shown, controls = set[str](), set[str](), []
+    if cluster and isinstance(report, Status):
+        controls += status_offers(cluster, report, view.thread)
+        if report.users:
+            controls.append(offer("My jobs", f"jobs {cluster.name}", view.thread))
+    elif not view.evidence and (report.unread or any(finding.evidence for finding in report.findings)):
         controls.append(Offer("Evidence", "view", value(evidence=True, start=0)))
+    if cluster and answer.live_job:
+        label, verb = ("Stop following", "unfollow") if answer.followed else ("Tell me when", "follow")
+        controls.insert(0, offer(label, f"{verb} {cluster.name} {answer.live_job}", view.thread))
     if question and question.probes and view.words:
         controls.append(offer("Check again", view.words, view.thread))
     if shareable:

@@ -2,12 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import partial
-from typing import Any
 
 from pydantic import ValidationError
 from slack_bolt.async_app import AsyncAck, AsyncApp
@@ -16,13 +13,14 @@ from slack_bolt.authorization import AuthorizeResult
 from bot.people.groups import Person
 from diagnostics.errors import BadInput
 from diagnostics.words import clip
+from handlers.slack.commands import run_command, split_verb
 from handlers.slack.conversation import FORM_STATE, Conversation
 from handlers.slack.dispatcher import Dispatcher
+from handlers.slack.home import HomeTab
+from handlers.slack.payloads import Payload, attached_text, is_reply, whole_text
 from handlers.slack.routes import WORDS, Routes, Submission
-from handlers.typed import from_slack, tidy
-from templates.blockkit import text_in
+from handlers.typed import from_slack
 
-Payload = dict[str, Any]
 _ANY = re.compile("")
 
 
@@ -52,6 +50,7 @@ class Listeners:
         app.shortcut(_ANY)(self.shortcut)
         app.event("app_mention")(self.mention)
         app.event("message")(self.direct_message)
+        app.event("app_home_opened")(self.home_opened)
         return app
 
     async def command(self, ack: AsyncAck, body: Payload) -> None:
@@ -65,7 +64,9 @@ class Listeners:
         )
         name = body["command"].removeprefix(self._routes.command("")).removeprefix("/")
         words = f"{name if name in self._routes.verbs else ''} {from_slack(body.get('text', ''))}"
-        self._accept(body["trigger_id"], conversation, _summary(words), partial(self._say, conversation, words))
+        self._accept(
+            body["trigger_id"], conversation, self._summary(words), partial(self._routes.hear, conversation, words)
+        )
 
     async def mention(self, body: Payload, event: Payload) -> None:
         thread = event.get("thread_ts") or event["ts"]
@@ -84,20 +85,26 @@ class Listeners:
             person=self._person(event["user"], None, event.get("user_team") or event.get("team") or host_team),
             channel=event["channel"],
             thread=thread,
-            among_replies=_is_reply(event),
+            among_replies=is_reply(event),
             aloud=aloud,
             direct=not aloud,
+            message=event["ts"],
             files=tuple(event.get("files", ())),
         )
         me = rf"<@{self._routes.workspace.identity['user_id']}(\|[^>]*)?>[:,]?"
         words = from_slack(re.sub(me, "", event.get("text", "")))
-        verb = _split(words)[0]
-        if verb == "explain" or verb not in self._routes.verbs:  # a forwarded message arrives as an attachment
-            words = "\n".join([words, *_attached(event)])
-        pasted = conversation.files or event.get("attachments") or "\n" in words.strip()
-        if verb not in self._routes.verbs and (pasted or (verb and not self._guess(verb))):
-            words = f"explain {words}"
-        self._accept(body["event_id"], conversation, _summary(words), partial(self._say, conversation, words))
+        verb, _ = split_verb(words, self._routes.verbs)
+        if verb == "explain" or verb not in self._routes.verbs:
+            words = "\n".join([words, *attached_text(event)])
+        self._accept(
+            body["event_id"], conversation, self._summary(words), partial(self._routes.hear, conversation, words)
+        )
+
+    async def home_opened(self, body: Payload, event: Payload) -> None:
+        """Only the organisation's own people have the app, and so its Home tab."""
+        if event.get("tab") == "home":
+            tab = HomeTab(workspace=self._routes.workspace, person=Person(event["user"]), channel=event["channel"])
+            self._accept(body["event_id"], tab, "open Home", partial(self._routes.buttons["refresh-home"], tab, ""))
 
     async def click(self, ack: AsyncAck, body: Payload, action: Payload) -> None:
         await ack()
@@ -108,9 +115,9 @@ class Listeners:
         conversation.aloud = is_posted and conversation.thread is not None and not conversation.direct
         with suppress(ValidationError):
             said = WORDS.validate_json(value)
-            conversation.thread, summary = conversation.thread or said.thread, _summary(said.words)
+            conversation.thread, summary = conversation.thread or said.thread, self._summary(said.words)
             value = said.words if name == "say" else value
-        handle = self._say if name == "say" else self._routes.buttons.get(name, _outdated)
+        handle = partial(run_command, self._routes) if name == "say" else self._routes.buttons.get(name, _outdated)
         self._accept(body["trigger_id"], conversation, summary, partial(handle, conversation, value))
 
     async def shortcut(self, ack: AsyncAck, body: Payload) -> None:
@@ -119,7 +126,7 @@ class Listeners:
         conversation.thread = conversation.thread or message.get("ts")
         conversation.files = tuple(message.get("files", ()))
         handle = self._routes.shortcuts.get(body["callback_id"], _outdated)
-        text = "\n".join([_said(message), *_attached(message)])
+        text = whole_text(message)
         self._accept(body["trigger_id"], conversation, body["callback_id"], partial(handle, conversation, text))
 
     async def submission(self, ack: AsyncAck, body: Payload, view: Payload) -> None:
@@ -140,20 +147,12 @@ class Listeners:
         summary = f"send the form {view['callback_id']}"
         self._accept(view["id"], conversation, summary, partial(form.submit, conversation, submission))
 
-    async def _say(self, conversation: Conversation, words: str) -> None:
-        name, rest = _split(words)
-        if verb := self._routes.verbs.get(name or "help"):
-            await verb.handle(conversation, rest)
-            return
-        advice = (
-            f"did you mean {guess}?"
-            if (guess := self._guess(name))
-            else f"see {self._routes.command('drainbot')} help."
-        )
-        raise BadInput(f'I do not know "{clip(name, 40)}"; {advice}')
-
-    def _guess(self, name: str) -> str:
-        return "".join(get_close_matches(name, self._routes.verbs, 1, 0.8))
+    def _summary(self, words: str) -> str:
+        """For the log and the ledger, which pastes and people's sentences stay out of."""
+        name, rest = split_verb(words, self._routes.verbs)
+        if name not in self._routes.verbs:
+            return "ask in plain words"
+        return name if name == "explain" or "\n" in rest else clip(f"{name} {rest}", 100)
 
     def _interaction(self, body: Payload) -> Conversation:
         user = body["user"]
@@ -162,7 +161,7 @@ class Listeners:
             person=self._person(user["id"], user.get("username"), user.get("team_id")),
             channel=(body.get("channel") or {}).get("id") or _home_channel(body),
             thread=body.get("message", {}).get("thread_ts") or body.get("container", {}).get("thread_ts"),
-            among_replies=_is_reply(body.get("message", {})),
+            among_replies=is_reply(body.get("message", {})),
             trigger_id=body.get("trigger_id"),
             response_url=body.get("response_url"),
         )
@@ -178,43 +177,6 @@ def _home_channel(body: Payload) -> str:
     """A click in the Home tab names no channel, so the tab carries that of the person's direct messages."""
     view = body.get("view", {})
     return str(view["private_metadata"]) if view.get("type") == "home" else ""
-
-
-def _split(words: str) -> tuple[str, str]:
-    """The verb and what follows it. `@drainbot /drainbot help` is `help`."""
-    name, rest = _first_word(words)
-    return _first_word(rest) if name == "drainbot" else (name, rest)
-
-
-def _first_word(words: str) -> tuple[str, str]:
-    word, rest = [*words.split(maxsplit=1), "", ""][:2]
-    return tidy(word[:100]).lower().removeprefix("/").replace("_", "-"), rest
-
-
-def _is_reply(message: Payload) -> bool:
-    """One that was also sent to the channel is most likely read there."""
-    return message.get("thread_ts") not in (None, message.get("ts")) and message.get("subtype") != "thread_broadcast"
-
-
-def _said(message: Payload) -> str:
-    """A person's blocks repeat the `text`. An app's hold the message, and its `text` is only the notification."""
-    text, in_blocks = message.get("text") or "", text_in(message.get("blocks"))
-    return from_slack((in_blocks or text) if message.get("bot_id") else (text or in_blocks))
-
-
-def _attached(message: Payload) -> Iterator[str]:
-    """Where monitoring tools put their alerts."""
-    for attachment in message.get("attachments") or ():
-        parts = [attachment.get(key) for key in ("pretext", "title", "text")]
-        parts += [f"{field.get('title', '')} {field.get('value', '')}" for field in attachment.get("fields") or ()]
-        parts.append(text_in(attachment.get("blocks")))
-        yield from_slack("\n".join(filter(None, parts)) or attachment.get("fallback") or "")
-
-
-def _summary(words: str) -> str:
-    """For the log and the ledger, which a paste stays out of."""
-    name, rest = _split(words)
-    return clip(name if name == "explain" else f"{name} {rest}", 100)
 
 
 async def _outdated(conversation: Conversation, value: str) -> None:

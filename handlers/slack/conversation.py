@@ -12,10 +12,11 @@ import structlog
 from pydantic import TypeAdapter
 
 from bot.people.groups import Person
-from diagnostics.errors import BadInput
+from diagnostics.errors import BadInput, Refusal
 from handlers.slack.workspace import SlackFailed, Workspace
 from templates import slack
 from templates.document import document
+from templates.reports import Offer
 
 PATIENCE_SECONDS = 2.0  # after this long, say that work is under way
 _PROGRESS_UPDATES = 5
@@ -39,6 +40,14 @@ class FormState:
 FORM_STATE = TypeAdapter(FormState)
 
 
+class Suggestion(BadInput):
+    """A refusal with buttons for what to try instead."""
+
+    def __init__(self, sentence: str, *offers: Offer) -> None:
+        super().__init__(sentence)
+        self.offers = offers
+
+
 @dataclass(kw_only=True)
 class Conversation:
     workspace: Workspace
@@ -50,6 +59,8 @@ class Conversation:
     direct: bool = False  # in their direct messages with the bot, where an ordinary message is private
     trigger_id: str | None = None
     response_url: str | None = field(default=None, repr=False)
+    message: str | None = None  # the `ts` of what they wrote
+    unasked: bool = False  # nobody waits for it, so it shows no progress: an edit would ring no phone
     files: tuple[dict[str, Any], ...] = ()
     _placeholder: str | None = None  # the `ts` of a message that says that work is under way
 
@@ -67,6 +78,10 @@ class Conversation:
 
     async def say(self, sentence: str) -> None:
         await self.reply(document("sentence", text=sentence))
+
+    async def refuse(self, refusal: Refusal) -> None:
+        offers = refusal.offers if isinstance(refusal, Suggestion) else ()
+        await self.reply(document("suggestion", text=refusal, offers=offers))
 
     async def whisper(self, message: slack.Message | Element) -> None:
         """Only to the asker."""
@@ -133,7 +148,8 @@ class Conversation:
 
         async def show() -> None:
             shown = ""
-            for update in range(_PROGRESS_UPDATES if self.aloud or self.direct else 1):
+            updates = _PROGRESS_UPDATES if self.aloud or self.direct else 1
+            for update in range(0 if self.unasked else updates):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(done.wait(), PATIENCE_SECONDS * 2**update)
                     return

@@ -15,12 +15,12 @@ from diagnostics.errors import CannotAnswer, Refusal
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed
-from templates.document import document
 
 MOST_AT_ONCE = 200
 WORK_SECONDS = 300
 REPEAT_SECONDS = 25 * 3600  # Slack retries an event for up to a day
 _REMEMBERED_HERE = 10_000
+_BUG = "That failed inside drainbot; its log has the details for a bug report."
 
 log = structlog.get_logger()
 
@@ -64,14 +64,14 @@ class Dispatcher:
             await self._work(work)
         except Refusal as refusal:
             outcome, about["why"] = "refused", str(refusal)
-            await _apologise(conversation, str(refusal))
+            await _apologise(conversation, refusal)
         except asyncio.CancelledError:
-            await _apologise(conversation, "drainbot is restarting; please ask again in a minute.")
+            await _apologise(conversation, CannotAnswer("drainbot is restarting; please ask again in a minute."))
             raise
         except Exception:
             outcome = "failed"
             log.exception("request failed", summary=summary)
-            await _apologise(conversation, "That failed inside drainbot; its log has the details for a bug report.")
+            await _apologise(conversation, CannotAnswer(_BUG))
         log.info(outcome, **about, seconds=round(time.monotonic() - started, 3))
 
     async def _work(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -117,8 +117,8 @@ class Dispatcher:
         return True
 
 
-async def _apologise(conversation: Conversation, sentence: str) -> None:
+async def _apologise(conversation: Conversation, refusal: Refusal) -> None:
     try:
-        await conversation.reply(document("sentence", text=sentence))
+        await conversation.refuse(refusal)
     except SlackFailed as failure:
-        log.error("reply not delivered", channel=conversation.channel, why=str(failure), reply=sentence)
+        log.error("reply not delivered", channel=conversation.channel, why=str(failure), reply=str(refusal))

@@ -21,6 +21,8 @@ def scopes(settings: Settings) -> dict[str, str]:
         "app_mentions:read": "questions in a channel or a thread",
         "im:history": "questions in a direct message",
         "files:read": "explaining an attached log",
+        "channels:history": "reading the message above an 'explain this', and finding its own after a crash",
+        "groups:history": "the same, in a private channel",
         "channels:read": "keeping details out of channels that are shared with another organisation",
         "groups:read": "the same, for private channels",
         "im:read": "the same, for direct messages",
@@ -41,8 +43,6 @@ def scopes(settings: Settings) -> dict[str, str]:
     if settings.slack.incident_channel:
         needed["channels:manage"] = "giving an incident its own channel"
         needed["groups:write"] = "the same, when the incident channel is private"
-        needed["channels:history"] = "finding its own message after a crash, so that nobody is woken twice"
-        needed["groups:history"] = "the same, in a private channel"
     return needed
 
 

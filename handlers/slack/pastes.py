@@ -1,6 +1,7 @@
 """Explains a paste: by the message shortcut, or a mention with text or attached files."""
 
 import asyncio
+import re
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -10,7 +11,7 @@ from bot.people.directory import Asker
 from bot.people.privacy import admit
 from bot.questions.answering import answer
 from bot.questions.table import QUESTIONS
-from diagnostics.errors import BadInput, Refusal
+from diagnostics.errors import BadInput, CannotAnswer, Refusal
 from diagnostics.findings import Finding, Report
 from diagnostics.paste.answer import explain
 from diagnostics.signatures import site
@@ -20,11 +21,15 @@ from handlers.slack.answers import Answer, Answers
 from handlers.slack.conversation import Conversation
 from handlers.slack.files import described, download
 from handlers.slack.manifest import EXPLAIN_SHORTCUT
+from handlers.slack.payloads import Payload, whole_text
 from handlers.slack.routes import Routes, Verb
+from handlers.slack.workspace import SlackFailed
 
 PLACE_SECONDS = 3
 MOST_FILES = 10
 MOST_BYTES = 20_000_000  # of all the files together, which are held in memory
+MOST_ABOVE = 5
+_POINTS_UP = re.compile(r"(?i)(\b(this|that|it|the|above|one|error|log|message|please|pls|to me|for me)\b|\W){0,20}")
 
 
 class Pastes:
@@ -37,6 +42,13 @@ class Pastes:
         routes.shortcuts[EXPLAIN_SHORTCUT] = self.explain
 
     async def explain(self, conversation: Conversation, text: str) -> None:
+        if not conversation.files and conversation.message and points_up(text):
+            above = await _messages_above(conversation)
+            text = "\n".join(map(whole_text, above))
+            conversation.files = tuple(file for message in above for file in message.get("files", ()))
+        await self.show(conversation, await self.read(conversation, text))
+
+    async def read(self, conversation: Conversation, text: str) -> Report:
         workspace = conversation.workspace
         files = [await described(workspace, file) for file in conversation.files[:MOST_FILES]]
         files = [file for file in files if not file.get("mimetype", "").startswith(("image/", "video/"))]
@@ -50,23 +62,43 @@ class Pastes:
             for file in files:
                 data = await download(workspace, file, MOST_BYTES)
                 parts.append((file.get("name", "the file"), BytesIO(data)))
-            report = await compute(explain, parts, self._signatures)
+            return await compute(explain, parts, self._signatures)
+
+    async def show(self, conversation: Conversation, report: Report) -> None:
         cluster, report = await self._place(conversation, report)
         await self._answers.show(conversation, Answer(report=report, cluster=cluster))
 
     async def _place(self, conversation: Conversation, report: Report) -> tuple[Cluster | None, Report]:
         """The first cluster that knows something that the paste names, and the report with only that to diagnose."""
-        clusters = list(self._routes.services.clusters.values())
-        with suppress(BadInput):
-            clusters.insert(0, (await self._routes.target(conversation, ""))[0])
         asker = await self._routes.identify(conversation)
-        for cluster in dict.fromkeys(clusters):
+        for cluster in await self._routes.clusters_in_order(conversation):
             with suppress(Refusal, TimeoutError):
                 async with asyncio.timeout(PLACE_SECONDS):
                     findings = [await _known_to(cluster, finding, asker) for finding in report.findings]
                 if any(finding.subjects for finding in findings):
                     return cluster, replace(report, findings=tuple(findings))
         return None, report
+
+
+def points_up(text: str) -> bool:
+    """Whether the words after `explain` only point at another message, as "this, please" does."""
+    return _POINTS_UP.fullmatch(text.strip()) is not None
+
+
+async def _messages_above(conversation: Conversation) -> list[Payload]:
+    """In a thread, its first message and the last few replies. Elsewhere, the one message before."""
+    workspace = conversation.workspace
+    where: Payload = {"channel": conversation.channel, "latest": conversation.message}
+    try:
+        if conversation.thread in (None, conversation.message):
+            found = (await workspace.call("conversations.history", limit=1, **where))["messages"]
+        else:
+            thread = (await workspace.call("conversations.replies", ts=conversation.thread, **where))["messages"]
+            found = thread[:1] + thread[1:][-MOST_ABOVE:]
+    except SlackFailed as failure:
+        raise CannotAnswer(f"{failure} Or choose Explain this in that message's own menu.") from None
+    me = workspace.identity["user_id"]
+    return [message for message in found if message.get("user") != me and message["ts"] != conversation.message]
 
 
 async def _known_to(cluster: Cluster, finding: Finding, asker: Asker) -> Finding:

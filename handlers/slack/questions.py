@@ -1,14 +1,16 @@
-"""The table's questions in Slack, and the help."""
+"""The table's questions as verbs in Slack."""
 
+from contextlib import suppress
 from functools import partial
 
+from bot.people.directory import Asker
 from bot.questions.table import QUESTIONS, Question, Subject
-from diagnostics.errors import BadInput
+from diagnostics.errors import BadInput, Refusal
+from diagnostics.system import JobPhase
 from handlers.slack.answers import Answers
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes, Verb
-from handlers.typed import tidy
-from templates.document import document
+from handlers.typed import job_id, tidy
 
 _ONESELF = ("me", "my", "mine", "my job", "my jobs")
 
@@ -18,24 +20,36 @@ class Questions:
         self._routes, self._answers = routes, answers
         for name, question in QUESTIONS.items():
             routes.verbs[name] = Verb(partial(self._ask, question), question.usage, question.about)
-        routes.verbs["help"] = Verb(self.help, "", "This list")
+        routes.verbs["job"] = Verb(self._job, "<job>", "The answer for a job, whether it waits, runs or has ended")
+
+    async def _job(self, conversation: Conversation, text: str) -> None:
+        cluster, subject, _ = await self._routes.target(conversation, tidy(text))
+        if not subject:
+            raise BadInput(f"Name the job, like {self._routes.typed('job')} 4812.")
+        name = "why-pending"
+        with suppress(Refusal):  # the question will meet the same trouble, and say so
+            if (job := job_id(subject)) and (await cluster.system.job_phases([job]))[job] is not JobPhase.PENDING:
+                name = "why-failed"
+        await self._ask(QUESTIONS[name], conversation, f"{cluster.name} {subject}")
 
     async def _ask(self, question: Question, conversation: Conversation, text: str) -> None:
-        if text.strip().lower() == "help":
-            await self.help(conversation, text)
+        routes, text = self._routes, tidy(text)
+        if text.lower() == "help":
+            await routes.verbs["help"].handle(conversation, "")
             return
-        cluster, subject, assumed = await self._routes.target(conversation, tidy(text))
+        of_a_user = question.subject is Subject.USER or text.lower() in _ONESELF
+        cluster, subject, assumed = await routes.target(conversation, text, like="user:" if of_a_user else "")
+        asker = await routes.identify(conversation)
         if question.subject is Subject.NODES and not (subject := subject or assumed):
-            raise BadInput(f"Name the nodes, like {self._routes.typed(question.name)} node[01-04].")
+            raise BadInput(f"Name the nodes, like {routes.typed(question.name)} node[01-04].")
         if question.subject is Subject.CLUSTER and (subject or conversation.files):
             raise BadInput(f"In Slack I check only a configured cluster; for more, see drainbot {question.name} -h.")
-        asker = await self._routes.identify(conversation)
-        means_own = subject.lower() in _ONESELF or (not subject and conversation.direct and asker.account)
-        if question.subject is Subject.JOB and means_own:
-            subject = f"user:{asker.own_account()}"
+        if question.subject in (Subject.JOB, Subject.USER):
+            subject = _whose(subject, question, asker)
         await self._answers.show(conversation, await self._answers.ask(conversation, asker, question, cluster, subject))
 
-    async def help(self, conversation: Conversation, text: str) -> None:
-        routes = self._routes
-        commands = {routes.typed(name): verb for name, verb in routes.verbs.items() if verb.help}
-        await conversation.reply(document("help", commands=commands, clusters=list(routes.services.clusters)))
+
+def _whose(subject: str, question: Question, asker: Asker) -> str:
+    if subject.lower() in _ONESELF or (not subject and question.subject is Subject.USER):
+        return f"user:{asker.own_account()}"
+    return subject.removeprefix("@")

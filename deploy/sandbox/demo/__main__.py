@@ -17,12 +17,19 @@ from deploy.sandbox.demo.stack import demo_stack
 INVITATION = """
 The local Slack is at {url}
 
-  /why-pending {job}            /drain-report            /why-pending dcos /shop/web
+In #ops, type /drainbot status or /drain-report, or mention @drainbot with a question. Under Apps, drainbot has a
+Home tab, and answers direct messages such as these:
+
+  why is job {stuck} pending?     why did job {failed} fail?     what's down in hpc1?     why is /shop/web not starting?
 {changes}
 Ctrl-C ends the demo and removes it."""
 CHANGES = """
 Press Diagnose, or Resume... on node05 and then sign in as kim to approve it. /drainbot audit shows what was done.
-The side panel breaks and mends nodes.
+{black_hole} is a black hole: ask about it, drain it, mend {fault} in the side panel, and have it tested and returned.
+The side panel breaks and mends nodes. To work on the cluster yourself, in another terminal:
+
+  SANDBOX_NAME={name} ./dev sandbox ssh ctl
+  SANDBOX_NAME={name} ./dev sandbox exec alice@ctl sbatch --wrap 'sleep 60'
 """
 
 
@@ -44,11 +51,11 @@ def main() -> None:
 def _boot(stack: ExitStack) -> Cluster | None:
     print("Booting a real Slurm cluster...", flush=True)
     try:
-        cluster = stack.enter_context(Cluster(nodes=scene.NODES))
+        cluster = stack.enter_context(Cluster(name=os.environ.get("SANDBOX_NAME"), nodes=scene.NODES))
     except (ClusterError, OSError) as error:
         print(f"{error}\nNo cluster can be booted here, so the demo serves a recording of one, read-only.", flush=True)
         return None
-    print("Breaking three nodes, and waiting about a minute for Slurm to notice...", flush=True)
+    print("Breaking four nodes, and waiting about a minute for Slurm to notice...", flush=True)
     scene.stage(cluster)
     return cluster
 
@@ -58,11 +65,15 @@ async def _serve(folder: Path, cluster: Cluster | None, port: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with demo_stack(folder, cluster, port) as (slack, settings):
-        for words in (["drain-report"], ["why-pending", scene.STUCK_JOB]):
+        for words in (["status"], ["why-pending", scene.STUCK_JOB]):
             print(f"\n$ drainbot {' '.join(words)}", flush=True)
             asked = await asyncio.create_subprocess_exec(DRAINBOT, *words, "--config", settings, "--cluster", "hpc1")
             await asked.wait()
-        print(INVITATION.format(url=slack.url, job=scene.STUCK_JOB, changes=CHANGES if cluster else ""), flush=True)
+        changes = ""
+        if cluster:
+            changes = CHANGES.format(name=cluster.name, black_hole=scene.BLACK_HOLE, fault=scene.BLACK_HOLE_FAULT)
+        invitation = INVITATION.format(url=slack.url, stuck=scene.STUCK_JOB, failed=scene.FAILED_JOB, changes=changes)
+        print(invitation, flush=True)
         await stop.wait()
 
 

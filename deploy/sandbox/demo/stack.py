@@ -23,6 +23,12 @@ incident_channel = "C0OPS"
 [approvals]
 approvers = ["S0ONCALL"]
 
+[incidents]
+on_call = ["S0ONCALL"]
+
+[people]
+email_domain = "example.org"
+
 [clusters.hpc1]
 channels = ["C0OPS", "C0GENERAL"]
 {slurm}
@@ -36,7 +42,7 @@ probe_nodes = false
 LIVE = """\
 ssh = "oncall@ctl"
 ssh_config = {ssh_config}
-actions = ["resume", "drain", "release"]
+actions = ["resume", "drain", "test", "release"]
 watch_seconds = 5"""
 
 

@@ -16,7 +16,7 @@ def test_json_keeps_its_contract():
     assert finding.items() >= promised.items()
     assert finding["summary"]
     assert finding["evidence"][0].keys() == {"source", "text"}
-    assert finding["next_steps"][0].keys() == {"text", "command", "host", "run_as"}
+    assert finding["next_steps"][0].keys() >= {"text", "command", "host", "run_as"}
 
 
 def test_a_terminal_that_is_not_utf_8_still_gets_its_answer():

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -64,6 +65,15 @@ class Controller:
         pass
 
 
+class Counted:
+    def __init__(self, transport):
+        self.transport, self.reads, self.close = transport, Counter(), transport.close
+
+    async def run(self, calls, host=None):
+        self.reads.update(calls)
+        return await self.transport.run(calls, host)
+
+
 @asynccontextmanager
 async def bot_on(ledger, controllers, sites=None, loops=False, grid=False, **settings):
     """Yields the local Slack, and checks at the end that the bot broke none of its rules.
@@ -78,7 +88,7 @@ async def bot_on(ledger, controllers, sites=None, loops=False, grid=False, **set
             for name, value in slack.env.items():
                 patch.setenv(name, value)
             async with open_workspace() as workspace:
-                routes = build_routes(Services(settings, clusters, ledger), workspace)
+                routes = slack.routes = build_routes(Services(settings, clusters, ledger), workspace)
                 dispatcher = Dispatcher(routes)
                 socket = AsyncSocketModeHandler(Listeners(routes, dispatcher).app(None), slack.env["SLACK_APP_TOKEN"])
                 await socket.connect_async()

@@ -66,8 +66,8 @@ async def test_a_private_answer_lands_where_the_reader_is_looking(slack):
         ("/drain-report n1;id", '"n1;id" is not a node name'),
         ("/why-node", "Name the nodes"),
         ("/drainbot drain-reprot", "did you mean drain-report?"),
-        ("/drainbot frobnicate", "see /drainbot help"),
-        ("/drainbot", "/why-pending [job or user]"),
+        ("/drainbot frobnicate", "What would you like to know?"),
+        ("/drainbot", "What would you like to know?"),
     ],
 )
 async def test_a_slip_gets_a_sentence(slack, typed, sentence):
@@ -105,7 +105,7 @@ async def test_a_stalled_cluster_does_not_hold_up_another(start, controller):
     stalled.answering.clear()
     async with start({"dead": stalled, "hpc1": controller}) as slack:
         await slack.alice.command("/drain-report")
-        await slack.message("Say which cluster, as the first word: dead or hpc1")
+        await slack.message("Which cluster do you mean: dead or hpc1")
         await slack.alice.command("/drain-report dead")
         await slack.alice.command("/drain-report hpc1")
         await slack.message("1 of 2 nodes out")
@@ -189,4 +189,4 @@ async def test_an_answer_whose_blocks_slack_refuses_arrives_as_text(slack):
 
 async def test_the_bots_name_many_times_over_is_not_silence(slack):
     await slack.alice.command("/drainbot " + "drainbot Drainbot " * 1000)
-    await slack.message("I do not know")
+    await slack.message("no known cause")

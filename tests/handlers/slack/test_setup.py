@@ -20,7 +20,7 @@ def scopes_of(**settings):
 def test_a_scope_is_asked_for_only_when_a_setting_needs_it():
     assert scopes_of(**FULL) - scopes_of() == {
         *("usergroups:read", "files:write"),
-        *("channels:manage", "groups:write", "channels:history", "groups:history"),
+        *("channels:manage", "groups:write"),
     }
     assert scopes_of(approvals={"approvers": "U0KIM"}) == scopes_of()
 

@@ -109,7 +109,7 @@ function draw() {
   drawTabs(channel, isHome);
   $("#channel h1").textContent = title(channel);
   $("#channel .topic").textContent = channel.topic;
-  $("#channel textarea").placeholder = `Message ${channel.isDirect ? "" : "#"}${channel.name}, or type /`;
+  $("#channel textarea").placeholder = channel.isDirect ? "Ask anything" : `Message #${channel.name}, or type /`;
   $("#thread").hidden = !parent;
   const topLevel = state.messages.filter((each) => each.channel === channel.id && (!each.thread || each.broadcast));
   const thread = parent ? [parent, ...repliesTo(parent)] : [];

@@ -117,7 +117,7 @@ class JobOutcomes:
 
     async def _read_events(self) -> None:
         oldest = self._read_at - timedelta(days=DAYS)
-        since = self._events_read or oldest
+        since = (self._events_read or oldest).replace(minute=0, second=0)  # so that a recording holds this read
         self._events |= {(event.node, event.start): event for event in await past_reasons(self._transport, since)}
         self._events = {key: event for key, event in self._events.items() if not event.end or event.end >= oldest}
         self._events_read = self._read_at - timedelta(hours=1)
