@@ -92,7 +92,7 @@ def submit(cluster, cases):
 
 def settle(cluster):
     held = "squeue -h -t R,CG,PD -o %r | grep -vE 'Held|held|BeginTime|ReqNodeNotAvail|DOWN'"
-    cluster.wait_for("ctl", f"! {held} && ! sacct -an -o State | grep RUNNING", seconds=400)
+    cluster.wait_for("ctl", f"! {held} && ! sacct -an -o State | grep RUNNING", seconds=150)
     cluster.wait_for("ctl", "sdiag | grep 'DBD Agent queue size: 0'")
 
 
