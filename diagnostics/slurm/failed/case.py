@@ -19,6 +19,7 @@ class Case:
     log: JobLog | None = None  # None: it was not asked for
     error: FirstError | None = None
     last_line: str = ""  # of the job's own output, masked
+    complaint: str = ""  # the cause that this line suggests, if any
 
 
 @dataclass(frozen=True, slots=True)

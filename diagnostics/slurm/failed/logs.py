@@ -1,26 +1,23 @@
 """Reads the logs of failed runs, and keeps only what those runs can have written."""
 
 import asyncio
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
 from diagnostics.findings import Unread
-from diagnostics.masking import mask
 from diagnostics.signatures.first_error import first_error
 from diagnostics.slurm.client.job_logs import JOB_LOG, Access, JobLog, LogFile, parse_job_log
 from diagnostics.slurm.client.runs import Exit, Run
 from diagnostics.slurm.failed.case import Case
+from diagnostics.slurm.failed.last_words import last_words
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Call, Transport, Unreachable
 from diagnostics.viewer import Viewer
-from diagnostics.words import clip
 
 _CLOCKS_DIFFER = timedelta(seconds=5)
 _DYING = timedelta(minutes=3)  # a job that Slurm ends may write until KillWait and more have passed
-_SLURM_SAYS = re.compile(r"^(?:\d+: )?(?:srun|slurmstepd[\w.-]*): |\*\*\* (?:JOB|STEP) ")
 _SHELL_SAYS = {
     4: "Illegal instruction",
     6: "Aborted",
@@ -94,13 +91,11 @@ def _case(run: Run, log: JobLog | None) -> Case:
     # A program's errors go to the last file, which is the error file where there are two.
     errors = [error for file in reversed(log.files) if file.text and (error := first_error(file.text))]
     return Case(
-        _with_whole_status(run, log), log, min(errors, key=lambda error: error.weak, default=None), _last_line(log)
+        _with_whole_status(run, log),
+        log,
+        min(errors, key=lambda error: error.weak, default=None),
+        *last_words(text_of(log)),
     )
-
-
-def _last_line(log: JobLog) -> str:
-    lines = reversed(text_of(log)[-20_000:].splitlines())
-    return clip(mask(next((line for line in lines if line.strip() and not _SLURM_SAYS.search(line)), "")), 240)
 
 
 def _with_whole_status(run: Run, log: JobLog) -> Run:

@@ -1,6 +1,5 @@
 """Judges one run from Slurm's record of it and the first error in its log."""
 
-import re
 import signal
 from dataclasses import replace
 from datetime import timedelta
@@ -25,12 +24,6 @@ _USUALLY_THE_JOB = frozenset(
     for name in ("not-found", "permission", "output-file", "illegal-instruction", "disk-full", "crash", "launch")
 ) | {"failure.container"}
 _SLURMS_OWN = frozenset({"failure.time-limit", "failure.cancelled", "failure.preempted", "failure.node-failure"})
-# No signature knows every program, but one that exits with an error and says such a thing last has said why.
-_COMPLAINT = re.compile(
-    r"\b(?:error|fatal|failed|failure|cannot|can't|could not|unable to|invalid|abort\w*|usage:)"
-    r"(?!\w| rate| *[=:] *[\d.]+\W*$)| at \S+ line \d+",
-    re.IGNORECASE,
-)
 _IDLE_CPUS = 0.03
 _LONG_ENOUGH = timedelta(seconds=45)  # to tell an idle job from one that was starting
 
@@ -77,7 +70,7 @@ def from_log(run: Run, error: FirstError) -> Verdict:
     doubts = error.needs_witness or error.weak or error.blame is Blame.UNKNOWN
     doubts = doubts or error.cause in _USUALLY_THE_JOB - {"failure.disk-full"}
     blame = Blame.UNKNOWN if error.needs_witness else error.blame
-    if doubts and error.cause in _USUALLY_THE_JOB:
+    if (error.needs_witness or error.weak) and error.cause in _USUALLY_THE_JOB:
         blame = Blame.JOB
     return Verdict(cause=error.cause, blame=blame, confidence=confidence, from_log=True, doubts_nodes=doubts)
 
@@ -181,6 +174,8 @@ def _timed_out(case: Case) -> Verdict:
     fatal = error and not error.weak and error.cause not in _SLURMS_OWN
     if error and fatal and error.rank is not None and (was_idle(run) or not failed_step(run)):
         return replace(from_log(run, error), confidence=Confidence.LIKELY)
+    if case.complaint == "failure.step-request":  # srun waits for ever for what its job does not hold
+        return Verdict(cause=case.complaint, blame=Blame.JOB, confidence=Confidence.LIKELY)
     if was_idle(run):
         return Verdict(cause="failure.time-limit", blame=Blame.JOB, wording="hung", doubts_nodes=True)
     return Verdict(cause="failure.time-limit", blame=Blame.JOB)
@@ -211,8 +206,9 @@ def _exited(case: Case) -> Verdict:
     if run.exit == Exit(signal.SIGSEGV) and run.reason is None and not _was_read(case):
         # Until 26.05, sacct takes 128 off the script's status, and few programs exit with 11.
         return Verdict(cause="failure.crash", blame=Blame.JOB, confidence=Confidence.POSSIBLE, doubts_nodes=True)
-    if status and _COMPLAINT.search(case.last_line):
-        return Verdict(cause="failure.program-error", blame=Blame.JOB, confidence=Confidence.LIKELY, doubts_nodes=True)
+    if status and case.complaint:
+        blame = Blame.UNKNOWN if case.complaint == "failure.network" else Blame.JOB
+        return Verdict(cause=case.complaint, blame=blame, confidence=Confidence.LIKELY, doubts_nodes=True)
     return Verdict(cause="failure.unknown", blame=Blame.UNKNOWN, doubts_nodes=True)
 
 

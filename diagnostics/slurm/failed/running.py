@@ -55,6 +55,10 @@ class Activity:
     launched: bool  # the node that is to run the script has a process of the job
     blocked: bool  # a process was in uninterruptible sleep at both looks
 
+    @property
+    def is_busy(self) -> bool:
+        return self.busy_cpus > 0.02
+
 
 async def why_running(transport: Transport, run: Run, viewer: Viewer, now: datetime) -> Report:
     [shown], [case] = await asyncio.gather(
@@ -88,6 +92,11 @@ def troubles(
         yield _stalled(run, "booting", elapsed, "", look, run.nodes)
     elif run.state == "COMPLETING" and run.end and now - run.end > _CLEANING_UP:
         yield _stalled(run, "completing", now - run.end, "An epilog hangs, or a process will not die.", look, run.nodes)
+    elif case.complaint == "failure.step-request" and elapsed > _PROLOG and not (activity and activity.is_busy):
+        detail = "Its srun keeps trying to start a step. It waits until other steps end, or for ever if none runs."
+        yield cause(case.complaint).finding(
+            [run.id], "waiting", {"job": f"Job {run.id}"}, detail=detail, blame=Blame.JOB, confidence=Confidence.LIKELY
+        )
     elif activity and _is_hung(case, activity, now):
         detail = f"{_output(case, now)} {_cpu(activity)}"
         if case.error and not case.error.weak:
@@ -137,7 +146,7 @@ def _quiet_for(case: Case, now: datetime) -> timedelta | None:
 def _is_hung(case: Case, activity: Activity, now: datetime) -> bool:
     """An interactive job idles whenever its user does."""
     quiet = _quiet_for(case, now)
-    if quiet is None or not activity.launched or activity.busy_cpus > 0.02:
+    if quiet is None or not activity.launched or activity.is_busy:
         return False
     never_busy = activity.cpu_seconds < 0.01 * (now - (case.run.start or now)).total_seconds()
     return quiet > (_QUIET_AND_NEVER_BUSY if never_busy or activity.blocked else _QUIET)
@@ -166,7 +175,7 @@ def _output(case: Case, now: datetime) -> str:
 
 
 def _cpu(activity: Activity) -> str:
-    if activity.busy_cpus > 0.02:
+    if activity.is_busy:
         return f"It is using {activity.busy_cpus:.1f} CPUs."
     waiting = ", and a process waits for a disk or a file server" if activity.blocked else ""
     return f"It is using no CPU{waiting}."

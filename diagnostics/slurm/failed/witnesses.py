@@ -180,7 +180,7 @@ def _cause_of(fault: str, verdict: Verdict) -> str:
 def _on_its_path(case: Case, verdict: Verdict, fault: Finding) -> bool:
     """Whether the probe's output names a folder that holds what the job could not reach."""
     folders = {path.rstrip("/.") + "/" for seen in fault.evidence for path in _PATH.findall(seen.text)}
-    paths = _PATH.findall(case.error.line) if case.error and verdict.from_log else []
+    paths = _PATH.findall(case.error.line) if case.error and verdict.from_log else _PATH.findall(case.last_line)
     paths = [path for path in paths if not path.endswith("/slurm_script")]
     if verdict.cause == "failure.disk-full" and not paths:
         return True  # a failed write seldom names its file
@@ -216,7 +216,8 @@ def _same_work(cases: Sequence[Case], verdict: Verdict, context: Context) -> Ite
 
 def _differ(cases: Sequence[Case]) -> bool:
     """Whether each run stumbled on something of its own, such as its input file."""
-    lines = {re.sub(r"\S*/slurm_script|^\W*\d[\d :.,T/-]+", "", case.error.line) for case in cases if case.error}
+    said = (case.error.line if case.error else case.complaint and case.last_line for case in cases)
+    lines = {re.sub(r"\S*/slurm_script|^\W*\d[\d :.,T/-]+", "", line) for line in said if line}
     return len(lines) > 1
 
 

@@ -47,6 +47,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
         step = cause(verdict.cause).finding([], wording, values | {"job": "one of its steps"})
         summary = f"{subject} shows as COMPLETED, but {step.summary}"
     in_service = [node for node in verdict.nodes if node in context.nodes and not context.nodes[node].taken_out]
+    unsure = verdict.blame is Blame.UNKNOWN or _all_on_one_node(failure)
     return replace(
         found,
         subjects=tuple(case.run.id for case in failure.cases),
@@ -59,7 +60,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
         severity=Severity.WARNING if run.state == "COMPLETED" and not in_service else found.severity,
         evidence=tuple(_evidence(failure, viewer)),
         next_steps=_steps(failure) or found.next_steps,
-        diagnose=verdict.nodes or (suspects(failure.cases[0])[:8] if verdict.blame is Blame.UNKNOWN else ()),
+        diagnose=verdict.nodes or (suspects(failure.cases[0])[:8] if unsure else ()),
     )
 
 
@@ -81,7 +82,7 @@ def _sentences(failure: Failure, viewer: Viewer) -> Iterator[str]:
     case, run, verdict = failure.cases[0], failure.run, failure.verdict
     if verdict.from_log and verdict.cause != "failure.node-failure":
         yield first_error_sentence(case, viewer)
-    elif verdict.cause in ("failure.unknown", "failure.program-error") or verdict.wording == "hung":
+    elif verdict.cause in ("failure.unknown", case.complaint) or verdict.wording == "hung":
         if case.last_line and viewer.reads_logs_of(run.user):
             yield f"Its log ends: “{case.last_line}”."
     elif verdict.blame is Blame.NODE and verdict.cause != "failure.node-failure":
@@ -90,6 +91,8 @@ def _sentences(failure: Failure, viewer: Viewer) -> Iterator[str]:
     if verdict.witness:
         yield verdict.witness.sentence
     yield _ending(run, verdict, f"Job {run.id}" if len(failure.cases) > 1 else "It")
+    if _all_on_one_node(failure):
+        yield f"All of them ran on {run.node_list}, but nothing shows that they would pass elsewhere."
     if verdict.nodes:
         yield from _since(failure)
     elif verdict.blame is Blame.UNKNOWN:
@@ -117,13 +120,14 @@ def first_error_sentence(case: Case, viewer: Viewer) -> str:
 
 def _numbers(failure: Failure, viewer: Viewer) -> Iterator[str]:
     case, run, verdict = failure.cases[0], failure.run, failure.verdict
-    if verdict.cause in ("failure.out-of-memory", "failure.killed") and run.memory_mb:
+    sigkill = verdict.cause == "failure.killed" and fatal_signal(run) == signal.SIGKILL
+    if (verdict.cause == "failure.out-of-memory" or sigkill) and run.memory_mb:
         peak, each = peak_mb(run), " on each node" if len(run.nodes) > 1 else ""
         seen = f", and was last seen using {units.size(peak)}" if peak else ""
         yield f"It had {units.size(run.memory_mb)} of memory{each}{seen}."
         if verdict.from_log and run.state == "FAILED" and not fatal_signal(run) and 0 < peak < run.memory_mb // 2:
             yield "It was refused memory far below that, so also check the size that it asked for, and ulimit -v."
-    if verdict.cause == "failure.killed" and fatal_signal(run) == signal.SIGKILL:
+    if sigkill:
         yield "SIGKILL often comes from the kernel's out-of-memory killer, but nothing that I could read shows that."
     if run.state == "TIMEOUT":
         yield _use_of_time(run, verdict)
@@ -144,7 +148,7 @@ def _numbers(failure: Failure, viewer: Viewer) -> Iterator[str]:
 
 def _use_of_time(run: Run, verdict: Verdict) -> str:
     limit = f"Its limit was {units.span(run.minutes)}" if run.minutes < units.UNLIMITED else "It reached its limit"
-    if verdict.from_log:
+    if verdict.cause != "failure.time-limit":
         return "It did not exit after that, and ran into its time limit."
     if (busy := busy_cpus(run)) is None:
         return f"{limit}. No CPU time is on record, so I cannot tell whether it was working or hung."
@@ -212,6 +216,12 @@ def _doubts(failure: Failure) -> Iterator[str]:
         yield f"A probe of {hostlist.brief(context.passed)} finds no fault now."
 
 
+def _all_on_one_node(failure: Failure) -> bool:
+    cases, verdict = failure.cases, failure.verdict
+    places = {case.run.nodes for case in cases}
+    return verdict.doubts_nodes and not verdict.nodes and len(cases) >= 5 and [len(each) for each in places] == [1]
+
+
 def _aside(fault: Finding) -> str:
     said = f"{hostlist.brief(fault.subjects)}: {cause(fault.cause).title}." if fault.private else fault.summary
     return f"A probe finds a fault that I cannot tie to this failure. {said}"
@@ -233,6 +243,8 @@ def _steps(failure: Failure) -> tuple[Step, ...]:
             "step": Step("Raise or remove the --time of that srun."),
         }
         return (advice.get(verdict.wording) or fixes.more_time(cases, context.ceilings),)
+    if verdict.cause == "failure.killed" and fatal_signal(failure.run) not in (0, signal.SIGKILL):
+        return (Step("Look for what sent the signal: kill or timeout in its script, --signal, or scancel."),)
     if verdict.wording == "dependency":
         return (Step("Ask why-failed about the job that it depended on, and then submit both again."),)
     if verdict.wording == "by" and failure.run.cancelled_by == failure.run.uid:

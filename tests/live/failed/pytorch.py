@@ -34,7 +34,14 @@ SOUND, WITH_NODE07 = "-w node[01-03] --mem=900", "-w node[05-07] --mem=900"
 
 def prepare(cluster, environment):
     with subprocess.Popen(["tar", "-C", environment, "-c", "."], stdout=subprocess.PIPE) as tar:
-        unpack = ["env", f"SANDBOX_NAME={cluster.name}", CLUSTERCTL, "exec", "ctl", "mkdir /home/env; tar -C /home/env -x"]
+        unpack = [
+            "env",
+            f"SANDBOX_NAME={cluster.name}",
+            CLUSTERCTL,
+            "exec",
+            "ctl",
+            "mkdir /home/env; tar -C /home/env -x",
+        ]
         subprocess.run(unpack, stdin=tar.stdout, check=True)
     cluster.write("ctl", "/home/train.py", TRAIN)
     for node in cluster.nodes:  # its scripts name the folder that it was made in
@@ -49,16 +56,59 @@ def train(launcher, fault):
 
 CASES = [
     Staged("trains", None, None, train("srun python", "pass"), SOUND),
-    Staged("bad-shape", "program-error", "job", train("srun python", "if rank == 2: batch = torch.ones(4, 7)"), SOUND, says="rank 2"),
-    Staged("bad-shape-torchrun", "program-error", "job", train(f"srun {TORCHRUN}", "if rank == 1: batch = batch.long()"), SOUND, says="dtype"),
+    Staged(
+        "bad-shape",
+        "program-error",
+        "job",
+        train("srun python", "if rank == 2: batch = torch.ones(4, 7)"),
+        SOUND,
+        says="rank 2",
+    ),
+    Staged(
+        "bad-shape-torchrun",
+        "program-error",
+        "job",
+        train(f"srun {TORCHRUN}", "if rank == 1: batch = batch.long()"),
+        SOUND,
+        says="dtype",
+    ),
     Staged("rank-crashes", "crash", "job", train("srun -l python", "if rank == 1: ctypes.string_at(0)"), SOUND),
-    Staged("rank-crashes-torchrun", "crash", "job", train(f"srun {TORCHRUN}", "if rank == 2: ctypes.string_at(0)"), SOUND),
-    Staged("rank-hangs", "network", "unknown", train("srun python", "if rank == 1: time.sleep(50); os._exit(0)"), SOUND),
-    Staged("rank-too-large", "out-of-memory", "job", train("srun python", "if rank == 2: x = torch.ones(1 << 28); time.sleep(20)"), SOUND),
-    Staged("checkpoint-folder", "not-found", "job", train("srun python", 'if rank == 0: torch.save(batch, "ckpt/last.pt")'), SOUND),
+    Staged(
+        "rank-crashes-torchrun", "crash", "job", train(f"srun {TORCHRUN}", "if rank == 2: ctypes.string_at(0)"), SOUND
+    ),
+    Staged(
+        "rank-hangs", "network", "unknown", train("srun python", "if rank == 1: time.sleep(50); os._exit(0)"), SOUND
+    ),
+    Staged(
+        "rank-too-large",
+        "out-of-memory",
+        "job",
+        train("srun python", "if rank == 2: x = torch.ones(1 << 28); time.sleep(20)"),
+        SOUND,
+    ),
+    Staged(
+        "checkpoint-folder",
+        "not-found",
+        "job",
+        train("srun python", 'if rank == 0: torch.save(batch, "ckpt/last.pt")'),
+        SOUND,
+    ),
     Staged("no-gpu", "gpu-fault", "unknown", train("srun python", "batch.cuda()"), SOUND),
     Staged("shard-unmounted", "not-found", "node", train("srun python", 'open("/data/shard")'), WITH_NODE07, "node07"),
-    Staged("shard-unmounted-torchrun", "not-found", "node", train(f"srun {TORCHRUN}", 'open("/data/shard")'), WITH_NODE07, "node07"),
+    Staged(
+        "shard-unmounted-torchrun",
+        "not-found",
+        "node",
+        train(f"srun {TORCHRUN}", 'open("/data/shard")'),
+        WITH_NODE07,
+        "node07",
+    ),
     Staged("mpi-slots", "launch", "job", f"{SET_UP}mpirun -np 64 hostname", "-w node04 -n2"),
-    Staged("mpi-raises", "program-error", "job", f"{SET_UP}mpirun python -m mpi4py -c 'from mpi4py import MPI; w = MPI.COMM_WORLD; 1 / w.rank; w.Barrier()'", "-w node04 -n2 --mem=900"),
+    Staged(
+        "mpi-raises",
+        "program-error",
+        "job",
+        f"{SET_UP}mpirun python -m mpi4py -c 'from mpi4py import MPI; w = MPI.COMM_WORLD; 1 / w.rank; w.Barrier()'",
+        "-w node04 -n2 --mem=900",
+    ),
 ]
