@@ -7,6 +7,7 @@ from tests.live.failed.stage import Staged
 
 NAME = "mixed"
 NEEDS_LIBRARY = "python3 -c 'import sqlite3' && sleep 1"
+STOP_UNDER_A_JOB = "'until pgrep -x sleep -u alice; do sleep 1; done; systemctl stop slurmd'"
 CUDA = "echo 'RuntimeError: CUDA error: {}' >&2; exit 1"
 
 
@@ -23,7 +24,7 @@ def prepare(cluster):
 
 XID_PROLOG = """#!/bin/sh
 case $(squeue -hj "$SLURM_JOB_ID" -o %j) in
-  ecc) logger -t kernel 'NVRM: Xid (PCI:0000:b1:00): 48, pid=77, An uncorrectable double bit error (DBE) was detected' ;;
+  ecc) logger -t kernel 'NVRM: Xid (PCI:0000:b1:00): 48, pid=77, An uncorrectable double bit error was detected' ;;
 esac
 """
 
@@ -46,7 +47,7 @@ CASES = [
         "bus-error",
         "crash",
         "job",
-        'python3 -c \'import mmap; f = open("m", "w+b"); f.truncate(9999); m = mmap.mmap(f.fileno(), 0); f.truncate(0); m[9000]\'',
+        'python3 -c \'import mmap; f=open("m","w+b"); f.truncate(9); m=mmap.mmap(f.fileno(),0); f.truncate(0); m[1]\'',
     ),
     Staged("floating-point", "crash", "job", "srun sh -c 'kill -FPE $$'"),
     Staged("device-full", "disk-full", "job", 'python3 -c \'f = open("/dev/full", "w"); f.write("x"); f.close()\''),
