@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial
 
+from bot.approvals.annotations import slash_command
 from bot.clusters import Cluster, Clusters
 from bot.incidents.alertmanager.outbound import keep_in_step
 from bot.incidents.reports.handover import keep_schedule
@@ -26,7 +27,9 @@ def incident_loops(ledger: Ledger, clusters: Clusters, settings: Settings) -> di
             work[f"sweep/{cluster.name}"] = partial(keep_sweeping, ledger, cluster, timedelta(minutes=minutes))
         work[f"configuration/{cluster.name}"] = partial(keep_comparing, ledger, cluster)
     for url in settings.alertmanager.url:
-        work[f"alertmanager/{url}"] = partial(keep_in_step, ledger, url, [cluster.name for cluster in watched])
+        work[f"alertmanager/{url}"] = partial(
+            keep_in_step, ledger, url, {one.name: one for one in watched}, slash_command(settings)
+        )
     if watched and incidents.handover_at and settings.slack.incident_channel:
         work["handover"] = partial(keep_schedule, ledger, incidents)
     return {name: partial(lead, ledger, name, loop) for name, loop in work.items()}

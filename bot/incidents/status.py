@@ -1,13 +1,15 @@
 """An incident's nodes as they are just now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
+from bot.approvals.annotations import PINNED, with_approvals
+from bot.clusters import Cluster
 from bot.incidents.records import WATCHES, Absence, Incident, Watch, absence_table, nodes_by_value, title_of
 from bot.ledger.entries import typed
 from bot.ledger.store import Ledger
-from diagnostics.findings import Finding, Resume
+from diagnostics.findings import Finding, Report, Resume
 from diagnostics.hostlist import brief
 from diagnostics.masking import mask
 
@@ -69,11 +71,18 @@ class IncidentStatus:
         return sum(row.gpus for row in self.rows if row.status == "out")
 
 
-async def status_of(ledger: Ledger, incident: Incident) -> IncidentStatus:
+async def status_of(
+    ledger: Ledger, incident: Incident, cluster: Cluster | None = None, command: str | None = None
+) -> IncidentStatus:
+    """With the cluster, its findings respect pins, and name the bot's own buttons if there is a slash `command`."""
+    findings = incident.findings or tuple(filter(None, [incident.advice]))
+    if cluster:
+        findings = (await with_approvals(ledger, cluster, Report(findings=findings), command)).findings
+    incident = replace(incident, findings=findings)
     records = await ledger.records(absence_table(incident.cluster), incident.nodes)
     absences = {record.key: typed(Absence, record.value) for record in records if record.value}
-    findings = incident.findings or tuple(filter(None, [incident.advice]))
-    places = {node: place for place, finding in reversed([*enumerate(findings)]) for node in finding.subjects}
+    causes = [(place, finding) for place, finding in enumerate(findings) if finding.cause != PINNED]
+    places = {node: place for place, finding in reversed(causes) for node in finding.subjects}
     looks = {node: _look(incident, node, absences.get(node), places.get(node)) for node in incident.nodes}
     rows = []
     for look, nodes in nodes_by_value(looks).items():
@@ -100,8 +109,7 @@ async def status_of(ledger: Ledger, incident: Incident) -> IncidentStatus:
 
 def current_findings(status: IncidentStatus) -> list[Finding]:
     """Those of the latest diagnosis that are about a node that is still unwell, or about the whole cluster."""
-    incident, unwell = status.incident, set(status.nodes("out", "faulty"))
-    findings = incident.findings or tuple(filter(None, [incident.advice]))
+    findings, unwell = status.incident.findings, set(status.nodes("out", "faulty"))
     return [one for one in findings if status.blind or (unwell and not unwell.isdisjoint(one.subjects or unwell))]
 
 

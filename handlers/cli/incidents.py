@@ -21,6 +21,7 @@ def handover(
     config: Config = None,
 ) -> None:
     """What is new, fixed and still out, for the next shift."""
+    from bot.approvals.annotations import slash_command
     from bot.clusters import Cluster, Clusters
     from bot.incidents.reports.handover import handovers, shift_start
     from bot.ledger.lookup import time_meant
@@ -33,9 +34,10 @@ def handover(
         return time_meant(since, now) if since else shift_start(load_settings(config).incidents, now)
 
     async def work(ledger: "Ledger") -> None:
-        clusters = Clusters(*(Cluster(name, site) for name, site in load_settings(config).clusters.items()))
+        settings = load_settings(config)
+        clusters = Clusters(*(Cluster(name, site) for name, site in settings.clusters.items()))
         try:
-            found = await handovers(ledger, start(ledger.now()), cluster, clusters)
+            found = await handovers(ledger, start(ledger.now()), cluster, clusters, command=slash_command(settings))
         finally:
             await clusters.close()
         if as_json:

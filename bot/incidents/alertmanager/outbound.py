@@ -1,12 +1,13 @@
 """Keeps an Alertmanager's alerts and silences in step with the incidents. It needs nothing from Slack."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Mapping
 from datetime import timedelta
 
 import structlog
 from prometheus_client import Counter
 
+from bot.clusters import Cluster
 from bot.incidents.alertmanager.client import Alert, Alertmanager, Silence, open_alertmanager
 from bot.incidents.records import Incident, Origin, muted_until, open_incidents
 from bot.incidents.silences import is_snoozed
@@ -30,7 +31,7 @@ UPDATES = Counter("drainbot_alertmanager_updates", "Updates sent to Alertmanager
 log = structlog.get_logger()
 
 
-async def keep_in_step(ledger: Ledger, url: str, clusters: Collection[str]) -> None:
+async def keep_in_step(ledger: Ledger, url: str, clusters: Mapping[str, Cluster], command: str | None = None) -> None:
     """Until cancelled."""
     clock, sent, due = asyncio.get_running_loop().time, None, 0.0
     UPDATES.labels("failed")  # it starts at zero, or Prometheus would not see its first rise
@@ -39,7 +40,7 @@ async def keep_in_step(ledger: Ledger, url: str, clusters: Collection[str]) -> N
             try:
                 if (head := await ledger.head()) != sent or clock() >= due:
                     sent, due = head, clock() + 5 * LOOK_SECONDS
-                    if await update(ledger, alertmanager, clusters):
+                    if await update(ledger, alertmanager, clusters, command):
                         due = clock() + REFRESH_SECONDS
                     UPDATES.labels("ok").inc()
             except LedgerUnavailable:  # the alerts stay as they are, and the standby watcher speaks
@@ -50,7 +51,9 @@ async def keep_in_step(ledger: Ledger, url: str, clusters: Collection[str]) -> N
             await asyncio.sleep(LOOK_SECONDS)
 
 
-async def update(ledger: Ledger, alertmanager: Alertmanager, clusters: Collection[str]) -> bool:
+async def update(
+    ledger: Ledger, alertmanager: Alertmanager, clusters: Mapping[str, Cluster], command: str | None = None
+) -> bool:
     """Returns whether no alert still waits for the link to its thread."""
     now = ledger.now()
     incidents = [one for one in await open_incidents(ledger) if one.cluster in clusters and one.is_alarm]
@@ -65,7 +68,7 @@ async def update(ledger: Ledger, alertmanager: Alertmanager, clusters: Collectio
         if (until := await muted_until(ledger, name))
     ]
     ready = [one for one in incidents if one.url or now - one.opened >= WAIT_FOR_THREAD]
-    alerts = [_alert(await status_of(ledger, incident)) for incident in ready]
+    alerts = [_alert(await status_of(ledger, incident, clusters[incident.cluster], command)) for incident in ready]
     try:
         await alertmanager.set_silences(ALERT_NAME, clusters, silences, now)
     finally:  # a silence that is refused must not hold back a page

@@ -106,12 +106,13 @@ async def handovers(
     name: str = "",
     clusters: Mapping[str, Cluster] | None = None,
     viewer: Viewer = UNRESTRICTED,
+    command: str | None = None,
 ) -> list[Handover]:
-    """From `since` until now, for one watched cluster or for each."""
+    """From `since` until now, for one watched cluster or for each. `command` is the bot's slash command."""
     if not timedelta() <= ledger.now() - since <= LONGEST:
         raise BadInput(f"A handover looks back over at most {LONGEST.days} days; give a time like 12h or 3d.")
     names = await watched_clusters(ledger, name)
-    return [await _handover(ledger, one, (clusters or {}).get(one), since, viewer) for one in names]
+    return [await _handover(ledger, one, (clusters or {}).get(one), since, viewer, command) for one in names]
 
 
 def shift_start(settings: IncidentSettings, now: datetime) -> datetime:
@@ -120,7 +121,9 @@ def shift_start(settings: IncidentSettings, now: datetime) -> datetime:
     return now - (shift[1] - shift[0] if shift else SHIFT)
 
 
-async def _handover(ledger: Ledger, name: str, cluster: Cluster | None, since: datetime, viewer: Viewer) -> Handover:
+async def _handover(
+    ledger: Ledger, name: str, cluster: Cluster | None, since: datetime, viewer: Viewer, command: str | None
+) -> Handover:
     def of(*kinds: str) -> list[Entry]:
         return [entry for entry in entries if entry.kind in kinds]
 
@@ -134,7 +137,10 @@ async def _handover(ledger: Ledger, name: str, cluster: Cluster | None, since: d
     current = await absences(ledger, name)
     out = {node for node, absence in current.items() if not absence.back_at}
 
-    unfinished = await _unfinished(ledger, name, current, watch)
+    followed = await _followed(ledger, name, current, watch)
+    statuses = [await status_of(ledger, incident, cluster, command) for incident in followed]
+    statuses.sort(key=lambda status: (_ORDER.index(status.incident.origin), -len(status.nodes("out", "faulty"))))
+    unfinished = tuple(status for status in statuses if status.broken or not status.incident.resolved)
     live = {status.incident.number for status in unfinished}
     opened, resolved = numbers(IncidentEvent.OPENED, IncidentEvent.REOPENED), numbers(IncidentEvent.RESOLVED)
     incidents = await load_many(ledger, live | opened | resolved)
@@ -176,15 +182,11 @@ async def _handover(ledger: Ledger, name: str, cluster: Cluster | None, since: d
     )
 
 
-async def _unfinished(
-    ledger: Ledger, name: str, current: Mapping[str, Absence], watch: Watch
-) -> tuple[IncidentStatus, ...]:
-    """Worst first."""
+async def _followed(ledger: Ledger, name: str, current: Mapping[str, Absence], watch: Watch) -> list[Incident]:
+    """The open incidents, and those that somebody closed before they were over."""
     numbers = {absence.incident for absence in current.values()} | {watch.blind if watch.blind_now else None}
     numbers |= {incident.number for incident in await open_incidents(ledger) if incident.cluster == name}
-    statuses = [await status_of(ledger, one) for one in (await load_many(ledger, filter(None, numbers))).values()]
-    statuses.sort(key=lambda status: (_ORDER.index(status.incident.origin), -len(status.nodes("out", "faulty"))))
-    return tuple(status for status in statuses if status.broken or not status.incident.resolved)
+    return list((await load_many(ledger, filter(None, numbers))).values())
 
 
 async def _latest_changes(ledger: Ledger, cluster: Cluster | None) -> list[Change] | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.approvals import requests
+from bot.approvals.annotations import TEST
 from bot.incidents.records import nodes_by_value
 from bot.incidents.watch.state import ClusterState
 from bot.ledger.store import Ledger
@@ -12,6 +13,7 @@ from diagnostics.words import clip
 
 CLOCKS_DIFFER = timedelta(seconds=3)
 TAKES_EFFECT = timedelta(minutes=1)
+_COMMANDS = (requests.RequestEvent.ATTEMPTED, requests.RequestEvent.CONTINUED)
 OUTSIDE = "a resume outside drainbot"
 
 
@@ -21,6 +23,7 @@ class BotAction:
 
     words: str = ""  # they complete "fixed by"
     resumed: bool = False
+    is_test: bool = False  # users get the node back only if it passes
 
     def fix(self, erased: str) -> str:
         """Only a resume accounts for a reason that was erased."""
@@ -36,15 +39,12 @@ async def actions_on(
     topics = {}
     for node, entries in histories.items():
         for entry in entries:
-            if (
-                entry.kind == requests.RequestEvent.ATTEMPTED
-                and entry.at >= state.absences[node].seen_at - CLOCKS_DIFFER
-            ):
+            if entry.kind in _COMMANDS and entry.at >= state.absences[node].seen_at - CLOCKS_DIFFER:
                 topics[node] = entry.topic
     actions: dict[str, BotAction] = {}
     for topic, names in nodes_by_value(topics).items():
         request = await requests.load(ledger, topic.removeprefix(requests.TOPIC))
-        action = BotAction(_in_words(request), request.proposal.returns_to_service)
+        action = BotAction(_in_words(request), request.proposal.returns_to_service, request.proposal.action == TEST)
         actions |= {name: action for name in names if _was_sent(request, name)}
     return actions
 

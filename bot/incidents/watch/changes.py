@@ -140,7 +140,7 @@ def _change(state: ClusterState, nodes: list[str], old: Absence, new: Absence, a
         state.credit(old.incident, nodes, "")
     if erased:
         state.credit(old.incident, nodes, action.fix(old.reason))
-    if not new.deliberate and (erased or (action.resumed and old.reason)):
+    if not new.deliberate and not action.is_test and (erased or (action.resumed and old.reason)):
         note_return(state, nodes, action.fix(old.reason))
     if erased and not action.resumed:
         state.record(IncidentEvent.RESUMED, _erased(names, old, f"now {new.state}"), nodes, old.incident, data=old)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
+from bot.approvals.annotations import slash_command
 from bot.approvals.requests import Place
 from bot.incidents.records import IncidentEvent
 from bot.incidents.reports.handover import LONGEST, handovers, watched_clusters
@@ -75,6 +76,7 @@ class Bulletins:
             return
         for name in await watched_clusters(self._ledger):
             if name in clusters:  # the ledger also remembers retired ones
-                [handover] = await handovers(self._ledger, since, name, clusters, await channel_viewer(clusters[name]))
+                viewer, command = await channel_viewer(clusters[name]), slash_command(self._routes.services.settings)
+                [handover] = await handovers(self._ledger, since, name, clusters, viewer, command)
                 layout, render = await handover_layout(self._routes, handover), handover_page(handover)
                 await self._channel.post(layout, direct=layout, key=f"{entries[-1].id}/{name}", render=render)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
+from bot.approvals.annotations import slash_command
 from bot.incidents.history import history
 from bot.incidents.records import Incident, Origin, muted_until
 from bot.incidents.silences import is_snoozed
@@ -22,14 +23,14 @@ MOST_IN_WORDS = 1500
 async def incident_layout(routes: Routes, incident: Incident, *, calls: bool = False, thread_url: str = "") -> Element:
     """`calls`: it mentions those who were called. `thread_url`: it stands in the incident's own channel."""
     ledger = routes.services.ledger
-    status = await status_of(ledger, incident)
+    status = await _status(routes, incident)
     unwell = status.nodes("out", "faulty")
     named = fold(unwell)
     return document(
         "incidents/incident",
         status=status,
         findings=(findings := current_findings(status)),
-        offers=await _offers(routes, status, findings),
+        offers=_offers(routes, status, findings),
         history=[] if incident.resolved else await history(ledger, incident.cluster, unwell),
         on_call=routes.services.settings.incidents.on_call if calls and incident.paging.at else (),
         muted_until=await muted_until(ledger, incident.cluster),
@@ -42,11 +43,17 @@ async def incident_layout(routes: Routes, incident: Incident, *, calls: bool = F
 
 async def page_layout(routes: Routes, incident: Incident, why: str = "") -> Element:
     """For a direct message, which is never edited."""
-    status = await status_of(routes.services.ledger, incident)
+    status = await _status(routes, incident)
     return document("incidents/page", status=status, findings=current_findings(status), why=why)
 
 
-async def _offers(routes: Routes, status: IncidentStatus, findings: Sequence[Finding]) -> list[Offer]:
+async def _status(routes: Routes, incident: Incident) -> IncidentStatus:
+    services = routes.services
+    cluster = services.clusters.get(incident.cluster)
+    return await status_of(services.ledger, incident, cluster, slash_command(services.settings))
+
+
+def _offers(routes: Routes, status: IncidentStatus, findings: Sequence[Finding]) -> list[Offer]:
     """A resume once no fault is left, and a drain for a node that fails in service. The thread offers the rest."""
     cluster = routes.services.clusters.get(status.incident.cluster)
     if not cluster or status.incident.origin is not Origin.FAULT:

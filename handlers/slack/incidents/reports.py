@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import partial
 from xml.etree.ElementTree import Element
 
+from bot.approvals.annotations import slash_command
 from bot.approvals.requests import Place
 from bot.incidents.records import COUNTER, load, load_many
 from bot.incidents.reports.handover import Handover, handovers, shift_start, watched_clusters
@@ -73,7 +74,14 @@ class Reports:
         return await self._render(name, since, viewer, not (public or conversation.direct or start), start)
 
     async def _render(self, name: str, since: datetime, viewer: Viewer, shareable: bool, start: int) -> slack.Message:
-        [handover] = await handovers(self._ledger, since, name, self._routes.services.clusters, viewer)
+        [handover] = await handovers(
+            self._ledger,
+            since,
+            name,
+            self._routes.services.clusters,
+            viewer,
+            slash_command(self._routes.services.settings),
+        )
         return handover_page(handover, start)(await handover_layout(self._routes, handover, shareable))
 
     async def _viewer(self, conversation: Conversation, name: str, public: bool) -> Viewer:

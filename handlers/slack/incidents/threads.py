@@ -8,6 +8,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 from xml.etree.ElementTree import Element
 
+from bot.approvals import pins
+from bot.approvals.annotations import slash_command, with_approvals
 from bot.approvals.requests import Place
 from bot.incidents.records import TOPIC, Diagnosis, Incident, IncidentEvent, load, open_incidents
 from bot.incidents.responses import record_message
@@ -57,7 +59,7 @@ class Threads:
         self._told: deque[int] = deque(maxlen=MOST_REMEMBERED)  # so that a batch that failed halfway repeats nothing
         self._drawing: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         announcer.on((*_NEWS, *_EDITS, IncidentEvent.DIAGNOSED, IncidentEvent.PAGED), self._show)
-        announcer.on((IncidentEvent.MUTED, IncidentEvent.UNMUTED), self._redraw_all)
+        announcer.on((IncidentEvent.MUTED, IncidentEvent.UNMUTED, pins.SET, pins.CLEARED), self._redraw_all)
 
     async def _show(self, entries: list[Entry]) -> None:
         if not entries[0].topic.startswith(TOPIC):
@@ -82,9 +84,9 @@ class Threads:
             self._told.extend(entry.seq for entry in told)
 
     async def _redraw_all(self, entries: list[Entry]) -> None:
-        """A card says whether its cluster is muted."""
+        """A card says whether its cluster is muted, and whether its nodes are pinned."""
         for incident in await open_incidents(self._ledger):
-            if incident.is_alarm and incident.place and any(incident.cluster == entry.cluster for entry in entries):
+            if incident.is_alarm and incident.place and any(_bears_on(entry, incident) for entry in entries):
                 await self._draw(incident.number, [], only_opened=False)
 
     async def _draw(self, number: int, calls: list[Entry], only_opened: bool) -> Incident:
@@ -159,13 +161,21 @@ class Threads:
 
     async def _diagnosis(self, entry: Entry, thread: Place) -> Element:
         cluster, diagnosis = self._routes.services.clusters.get(entry.cluster), typed(Diagnosis, entry.data)
-        report = screen(diagnosis.report, await channel_viewer(cluster), Shows.NODES) if cluster else Report()
+        report = Report()
+        if cluster:
+            command = slash_command(self._routes.services.settings)
+            report = await with_approvals(self._ledger, cluster, diagnosis.report, command)
+            report = screen(report, await channel_viewer(cluster), Shows.NODES)
         return document(
             "incidents/diagnosis",
             diagnosis=diagnosis,
             findings=list(leading(report.findings)),
             offers=lambda finding: finding_offers(cluster, finding, thread.thread) if cluster and entry.nodes else (),
         )
+
+
+def _bears_on(entry: Entry, incident: Incident) -> bool:
+    return entry.cluster == incident.cluster and not (entry.nodes and set(entry.nodes).isdisjoint(incident.nodes))
 
 
 def _wants_people(incident: Incident) -> bool:

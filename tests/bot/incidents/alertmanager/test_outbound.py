@@ -22,7 +22,7 @@ HOUR = timedelta(hours=1)
 
 async def update(rig, server):
     async with open_alertmanager(server.url) as alertmanager:
-        await outbound.update(rig.ledger, alertmanager, ["hpc1"])
+        await outbound.update(rig.ledger, alertmanager, {"hpc1": rig.cluster})
 
 
 async def test_an_incident_is_one_alert_from_its_page_to_its_resolution(rig, server):
@@ -88,7 +88,7 @@ async def test_an_alertmanager_that_restarts_gets_its_alerts_again(rig, server, 
     rig.system.error = "slurmctld is not answering."
     await rig.poll(4)
     failed = outbound.UPDATES.labels("failed")._value.get
-    async with running(outbound.keep_in_step(rig.ledger, server.url, ["hpc1"])):
+    async with running(outbound.keep_in_step(rig.ledger, server.url, {"hpc1": rig.cluster})):
         await eventually(server.states)
         before = failed()
         server.kill()

@@ -81,3 +81,14 @@ async def test_a_card_that_shows_one_step_of_several_says_so(rig, slack):
     rig.system.general = [replace(found, next_steps=(step, step, step))]
     incident = await open_incident(rig, slack, "n1")
     assert "Step 1 of 3, as root on n1: Start it. (the thread has all)" in incident.text
+
+
+async def test_a_pin_leads_on_the_card_and_in_the_handover_and_no_fault_found_is_not_said(rig, slack):
+    incident = await open_incident(rig, slack, "n1")
+    rig.system.faults["n1"] = "node.recovered"
+    await rig.poll(2, minutes=5)
+    await slack.until(lambda: "No fault found now" in incident.notification)
+    await slack.alice.mention("pin n1 keep it for the vendor", thread=incident)
+    await slack.until(lambda: "keep it for the vendor" in incident.text)
+    assert "No fault found now" not in incident.notification
+    assert "keep it for the vendor" in (await rig.handover()).partition("## Pinned")[0]
