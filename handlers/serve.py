@@ -24,6 +24,7 @@ from handlers.http import health_routes, listening
 from handlers.slack.app import Listeners
 from handlers.slack.dispatcher import Dispatcher
 from handlers.slack.features import build_routes
+from handlers.slack.incidents.slack_outage import watch_until_slack_answers
 from handlers.slack.workspace import Workspace, inbound_secret, open_workspace
 
 FINISH_SECONDS = 25
@@ -37,9 +38,20 @@ async def serve(settings: Settings) -> None:
     secret, stop = inbound_secret(settings), asyncio.Event()
     _give_memory_back()
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-    async with open_workspace() as workspace:
+
+    def stop_on_signals() -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    def without_slack() -> None:
+        stop_on_signals()
+        _tell_systemd("READY=1")
+
+    await watch_until_slack_answers(settings, stop, without_slack)
+    if stop.is_set():
+        return
+    async with open_workspace() as workspace:
+        stop_on_signals()
         async with open_services(settings) as services:
             for check in await check_durability(services.ledger):
                 if not check.passed:

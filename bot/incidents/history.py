@@ -10,7 +10,6 @@ from bot.ledger.store import Ledger
 from diagnostics.findings import Report
 from diagnostics.hostlist import brief
 from diagnostics.masking import mask
-from diagnostics.words import listed
 
 MEMORY = timedelta(days=30)
 MOST_SENTENCES = 3
@@ -44,7 +43,7 @@ async def repeat_offenders(ledger: Ledger, cluster: str, nodes: Sequence[str]) -
     remarks = {}
     for node, faults in (await faults_of(ledger, cluster, nodes)).items():
         if (times := _times(node, faults)) > 1:
-            causes = listed(list(dict.fromkeys(incident.why for incident in faults)), 3)
+            causes = "; ".join(list(dict.fromkeys(incident.why for incident in faults))[-4:])
             remarks[node] = times, f"failed {times} times in {MEMORY.days} days ({causes})"
     return _sentences(remarks)
 

@@ -1,7 +1,7 @@
 """What the ledger holds about nodes that are out, and about incidents."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -189,11 +189,16 @@ class Incident:
 
     @property
     def title(self) -> str:
+        return self.title_for(self.nodes)
+
+    def title_for(self, nodes: Collection[str]) -> str:
+        """For those of its nodes that are still unwell, or else for all."""
+        nodes = nodes or self.nodes
         if self.origin is Origin.BLIND:
             return f"I cannot see {self.cluster}"
         if self.origin is Origin.INHERITED:
-            return f"{brief(self.nodes)}: already out when I began to watch {self.cluster}"
-        return f"{brief(self.nodes)}: {self.why}"
+            return f"{brief(nodes)}: already out when I began to watch {self.cluster}"
+        return f"{brief(nodes)}: {self.why}"
 
     @property
     def why(self) -> str:

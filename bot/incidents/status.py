@@ -54,6 +54,10 @@ class IncidentStatus:
         return [node for row in self.rows if row.status in statuses for node in row.nodes]
 
     @property
+    def title(self) -> str:
+        return self.incident.title_for(self.nodes("out", "faulty"))
+
+    @property
     def ready(self) -> bool:
         """Whether the nodes that are out only wait for a resume."""
         unwell = [row for row in self.rows if row.status in ("out", "faulty")]

@@ -26,6 +26,7 @@ def handover(
     from bot.incidents.reports.handover import handovers, shift_start
     from bot.ledger.lookup import time_meant
     from bot.settings import load_settings
+    from diagnostics.viewer import UNRESTRICTED
     from templates.document import document
     from templates.reports import to_json
     from templates.terminal import show
@@ -37,7 +38,9 @@ def handover(
         settings = load_settings(config)
         clusters = Clusters(*(Cluster(name, site) for name, site in settings.clusters.items()))
         try:
-            found = await handovers(ledger, start(ledger.now()), cluster, clusters, command=slash_command(settings))
+            found = await handovers(
+                ledger, start(ledger.now()), cluster, clusters, viewer=UNRESTRICTED, command=slash_command(settings)
+            )
         finally:
             await clusters.close()
         if as_json:
@@ -57,6 +60,7 @@ def rca(
     """An incident's report, in Markdown."""
     from bot.incidents.records import number_meant
     from bot.incidents.reports.rca import rca as facts_of
+    from diagnostics.viewer import UNRESTRICTED
     from templates.document import document
     from templates.markdown import markdown
     from templates.reports import to_json
@@ -64,7 +68,7 @@ def rca(
     number = number_meant(tidy(incident))
 
     async def work(ledger: "Ledger") -> None:
-        facts = await facts_of(ledger, number)
+        facts = await facts_of(ledger, number, UNRESTRICTED)
         print(to_json(rca=facts) if as_json else markdown(document("incidents/rca", rca=facts)).rstrip())
 
     asyncio.run(with_ledger(config, work, may_create=False))

@@ -87,7 +87,7 @@ def _alert(status: IncidentStatus) -> Alert:
     findings = current_findings(status)
     steps = [step for finding in findings for step in finding.next_steps]
     annotations = {
-        "summary": incident.title,
+        "summary": status.title,
         "description": " ".join(dict.fromkeys(finding.summary for finding in findings)) or incident.summary,
         "cause": incident.why if incident.origin is Origin.FAULT else "",
         "nodes": fold(status.nodes("out", "faulty", "unproven")),

@@ -29,13 +29,13 @@ from bot.incidents.reports.downtime import ENDINGS, Losses, downtimes, losses, p
 from bot.incidents.reports.warnings import current_warnings
 from bot.incidents.resumes import Return, returns_table
 from bot.incidents.status import IncidentStatus, status_of
-from bot.incidents.watch.configuration import Change, unrecorded_changes
+from bot.incidents.watch.configuration import Change, Comparison, compare
 from bot.ledger.entries import Draft, Entry, typed
 from bot.ledger.store import Ledger, Query
 from bot.settings.incidents import IncidentSettings
 from diagnostics.errors import BadInput, CannotAnswer, Refusal
 from diagnostics.masking import mask
-from diagnostics.viewer import UNRESTRICTED, Viewer
+from diagnostics.viewer import Viewer
 from diagnostics.words import listed, moment
 
 SHIFT = timedelta(hours=12)
@@ -105,7 +105,8 @@ async def handovers(
     since: datetime,
     name: str = "",
     clusters: Mapping[str, Cluster] | None = None,
-    viewer: Viewer = UNRESTRICTED,
+    *,
+    viewer: Viewer,
     command: str | None = None,
 ) -> list[Handover]:
     """From `since` until now, for one watched cluster or for each. `command` is the bot's slash command."""
@@ -149,7 +150,7 @@ async def _handover(
         one for value in (await ledger.table(returns_table(name))).values() for one in typed(list[Return], value)
     ]
     changes = [(e.at, one) for e in of(IncidentEvent.RECONFIGURED) for one in typed(list[Change], e.data["changes"])]
-    changes += [(now, change) for change in latest_changes or ()]
+    changes += [(now, change) for change in latest_changes.changes]
     return Handover(
         cluster=name,
         since=since,
@@ -164,7 +165,7 @@ async def _handover(
         notes={number: notes for number, one in incidents.items() if (notes := await notes_on(ledger, one))},
         todos=tuple(todo for todo in await open_todos(ledger) if todo.cluster == name),
         changes=tuple(Note(at, change.text, "") for at, change in changes if change.is_for(viewer)),
-        changes_checked=latest_changes is not None,
+        changes_checked=latest_changes.complete,
         resumes=sum(one.at >= since for one in returns),
         resumes_held=sum(one.at >= since and one.held for one in returns),
         relapses=tuple(entry.text for entry in of(IncidentEvent.RELAPSED)),
@@ -189,10 +190,11 @@ async def _followed(ledger: Ledger, name: str, current: Mapping[str, Absence], w
     return list((await load_many(ledger, filter(None, numbers))).values())
 
 
-async def _latest_changes(ledger: Ledger, cluster: Cluster | None) -> list[Change] | None:
-    with suppress(Refusal, TimeoutError):
-        return (await unrecorded_changes(ledger, cluster))[0] if cluster else None
-    return None
+async def _latest_changes(ledger: Ledger, cluster: Cluster | None) -> Comparison:
+    if cluster:
+        with suppress(Refusal, TimeoutError):
+            return await compare(ledger, cluster)
+    return Comparison([], [], complete=False)
 
 
 async def keep_schedule(ledger: Ledger, settings: IncidentSettings) -> None:

@@ -19,7 +19,7 @@ from bot.people.privacy import screen
 from diagnostics.findings import Evidence, Finding, Report, Resume, Unread
 from diagnostics.hostlist import brief
 from diagnostics.masking import mask
-from diagnostics.viewer import UNRESTRICTED, Shows, Viewer
+from diagnostics.viewer import Shows, Viewer
 from diagnostics.words import duration
 
 BLACK_HOLE = "node.black-hole"
@@ -95,7 +95,7 @@ class Rca:
         return duration(timedelta(seconds=seconds if seconds < 3600 else round(seconds / 60) * 60))
 
 
-async def rca(ledger: Ledger, number: int, viewer: Viewer = UNRESTRICTED) -> Rca:
+async def rca(ledger: Ledger, number: int, viewer: Viewer) -> Rca:
     incident, now = await load(ledger, number), ledger.now()
     own = await ledger.entries(Query(topic=incident.topic))
     histories = await ledger.histories(incident.cluster, incident.nodes, incident.began - FOREWARNING, MOST_ENTRIES)

@@ -38,6 +38,13 @@ class Change:
         return viewer.hidden.isdisjoint(_HIDDEN_BY.get(self.kind, ()))
 
 
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    changes: list[Change]
+    writes: list[Record]  # they would bring the ledger up to date
+    complete: bool
+
+
 async def keep_comparing(ledger: Ledger, cluster: Cluster) -> None:
     """Until cancelled."""
     while True:
@@ -49,7 +56,8 @@ async def keep_comparing(ledger: Ledger, cluster: Cluster) -> None:
 
 
 async def record_changes(ledger: Ledger, cluster: Cluster) -> None:
-    changes, writes = await unrecorded_changes(ledger, cluster)
+    found = await compare(ledger, cluster)
+    changes, writes = found.changes, found.writes
     if writes:
         what = count(len(changes), "change") if changes else "the first read"
         draft = Draft(
@@ -62,8 +70,8 @@ async def record_changes(ledger: Ledger, cluster: Cluster) -> None:
         await ledger.append(draft)
 
 
-async def unrecorded_changes(ledger: Ledger, cluster: Cluster) -> tuple[list[Change], list[Record]]:
-    """With the records that would bring the ledger up to date. The first read of a kind is no change."""
+async def compare(ledger: Ledger, cluster: Cluster) -> Comparison:
+    """The cluster with what the ledger holds. The first read of a kind is no change."""
     table = f"configuration/{cluster.name}"
     async with asyncio.timeout(READ_SECONDS):
         current = await cluster.system.configuration()
@@ -77,7 +85,7 @@ async def unrecorded_changes(ledger: Ledger, cluster: Cluster) -> tuple[list[Cha
             changes += [Change(kind, _in_words(kind, name, before.get(name), items.get(name))) for name in names]
         else:
             writes.append(Record(table, kind, True))
-    return changes, writes
+    return Comparison(changes, writes, complete=all(kind in current for kind in stored if "/" not in kind))
 
 
 def _in_words(kind: str, name: str, old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> str:

@@ -14,7 +14,7 @@ from bot.ledger.store import Ledger
 from diagnostics.errors import Refusal
 from diagnostics.words import count
 
-MARGIN = timedelta(minutes=1)  # a job ends a moment before its node is seen to be out
+MARGIN = timedelta(seconds=5)  # a job may end a moment before its node gets a reason
 FURTHEST_BACK = timedelta(days=2)  # earlier entries hold what is older
 READ_SECONDS = 10
 _WORTH_A_COUNT = (

@@ -42,7 +42,7 @@ def page(state: ClusterState, remind_after: timedelta) -> None:
             why = f"Nobody has acknowledged this in {age(waited)}"
             state.change(number, paging=replace(paging, reminded=True))
         call(state, number)
-        state.record(IncidentEvent.PAGED, f"{why}. {incident.title}.", (), number)
+        state.record(IncidentEvent.PAGED, f"{why}. {incident.title_for(_unwell(state, incident))}.", (), number)
 
 
 def _why_call(state: ClusterState, incident: Incident, remind_after: timedelta) -> str:
@@ -60,12 +60,12 @@ def _why_call(state: ClusterState, incident: Incident, remind_after: timedelta) 
 
 
 def _may_call(state: ClusterState, incident: Incident) -> bool:
-    snoozed = incident.paging.snoozed_until and state.now < incident.paging.snoozed_until
-    return incident.is_alarm and not state.muted and not snoozed and _is_unwell(state, incident)
-
-
-def _is_unwell(state: ClusterState, incident: Incident) -> bool:
     """Nobody is woken for nodes that are back and only wait for proof."""
-    members, faulty = state.members(incident.number), {*incident.faulty, *state.flags}
-    unwell = any(not absence.back_at or node in faulty for node, absence in members.items())
-    return unwell or incident.origin is Origin.BLIND or incident.opened == state.now
+    snoozed = incident.paging.snoozed_until and state.now < incident.paging.snoozed_until
+    is_due = bool(_unwell(state, incident)) or incident.origin is Origin.BLIND or incident.opened == state.now
+    return incident.is_alarm and is_due and not state.muted and not snoozed
+
+
+def _unwell(state: ClusterState, incident: Incident) -> list[str]:
+    faulty = {*incident.faulty, *state.flags}
+    return [node for node, absence in state.members(incident.number).items() if not absence.back_at or node in faulty]

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from bot.incidents.records import IncidentEvent, Origin, nodes_by_value
 from bot.incidents.resumes import RELAPSE, Return
+from bot.incidents.watch.paging import note_relapse
 from bot.incidents.watch.state import ClusterState
 from diagnostics.hostlist import brief
 from diagnostics.words import age
@@ -36,12 +37,20 @@ def blame_returns(state: ClusterState, nodes: Iterable[str]) -> None:
 
 def blame_futile_returns(state: ClusterState) -> None:
     """For nodes that never left their incident: they have a new reason, or are silent for too long."""
-    failed = []
+    failed, relapsed = [], {}
     for node, absence in state.absences.items():
-        in_fault = absence.incident and state.incidents[absence.incident].origin is Origin.FAULT
-        if in_fault and state.returns.get(node) and not absence.back_at and not absence.deliberate:
-            returned = state.returns[node][-1].at
-            silent = state.now - max(returned, absence.out_at) >= SILENCE_AFTER_RESUME
-            if absence.seen_at >= returned and (absence.reason or silent):
-                failed.append(node)
+        number, last = absence.incident, state.returns.get(node, ())[-1:]
+        if not (number and last and last[0].held) or absence.back_at or absence.deliberate:
+            continue
+        silent = state.now - max(last[0].at, absence.out_at) >= SILENCE_AFTER_RESUME
+        is_fault = state.incidents[number].origin is Origin.FAULT
+        if is_fault and last[0].at <= absence.seen_at <= last[0].at + RELAPSE and (absence.reason or silent):
+            failed.append(node)
+            if absence.spells > 1 and absence.out_at >= last[0].at:  # it was in service in between
+                relapsed[node] = number
+    for number, nodes in nodes_by_value(relapsed).items():
+        incident = state.incidents[number]
+        state.change(number, relapses=incident.relapses | {node: incident.relapses_of(node) + 1 for node in nodes})
+        if not incident.paging.owner:
+            note_relapse(state, number)
     blame_returns(state, failed)

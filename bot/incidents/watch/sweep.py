@@ -75,7 +75,7 @@ async def stuck_jobs(cluster: Cluster, viewer: Viewer) -> Report:
     """The jobs that can never start."""
     if not viewer.sees(Private.JOBS):
         return Report()
-    report = await cluster.system.why_pending("")
+    report = screen(await cluster.system.why_pending("", viewer), viewer, Shows.JOBS)
     return replace(report, findings=tuple(one for one in report.findings if one.outlook is Outlook.NEVER))
 
 

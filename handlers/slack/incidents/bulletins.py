@@ -77,6 +77,6 @@ class Bulletins:
         for name in await watched_clusters(self._ledger):
             if name in clusters:  # the ledger also remembers retired ones
                 viewer, command = await channel_viewer(clusters[name]), slash_command(self._routes.services.settings)
-                [handover] = await handovers(self._ledger, since, name, clusters, viewer, command)
+                [handover] = await handovers(self._ledger, since, name, clusters, viewer=viewer, command=command)
                 layout, render = await handover_layout(self._routes, handover), handover_page(handover)
                 await self._channel.post(layout, direct=layout, key=f"{entries[-1].id}/{name}", render=render)

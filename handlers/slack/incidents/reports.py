@@ -79,8 +79,8 @@ class Reports:
             since,
             name,
             self._routes.services.clusters,
-            viewer,
-            slash_command(self._routes.services.settings),
+            viewer=viewer,
+            command=slash_command(self._routes.services.settings),
         )
         return handover_page(handover, start)(await handover_layout(self._routes, handover, shareable))
 

@@ -17,6 +17,7 @@ from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread
 from diagnostics.hostlist import brief, expand
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.system import NodeOut, Survey, System
+from diagnostics.viewer import UNRESTRICTED
 from templates.document import document
 from templates.markdown import markdown
 from tests.diagnostics.parallelcluster.head_node import Canned
@@ -164,13 +165,13 @@ class Rig:
         entries = await self.ledger.entries(Query())
         return sum(entry.kind == "incident.paged" or bool(entry.data.get("paged")) for entry in entries)
 
-    async def handover(self, since=START, **options):
+    async def handover(self, since=START, viewer=UNRESTRICTED):
         """As a reader sees it."""
-        [found] = await handovers(self.ledger, since, clusters={self.cluster.name: self.cluster}, **options)
+        [found] = await handovers(self.ledger, since, clusters={self.cluster.name: self.cluster}, viewer=viewer)
         return _read(document("incidents/handover", handover=found, most=12))
 
-    async def rca(self, number, **options):
-        return _read(document("incidents/rca", rca=await rca(self.ledger, number, **options)))
+    async def rca(self, number, viewer=UNRESTRICTED):
+        return _read(document("incidents/rca", rca=await rca(self.ledger, number, viewer)))
 
 
 def _read(layout):

@@ -11,6 +11,7 @@ from bot.incidents.reports.handover import handovers
 from bot.incidents.reports.rca import rca
 from bot.ledger.store import Query
 from diagnostics.errors import BadInput
+from diagnostics.viewer import UNRESTRICTED
 from tests.bot.incidents.rig import KIM, MUNGE, SLURMD, START
 
 NODES = ("n1", "n2", "n3")
@@ -103,10 +104,10 @@ async def test_no_unplanned_outage_stays_silent_and_the_hours_add_up(rig, seed, 
     for _ in range(steps):
         await shift.step()
         assert await shift.unheard() == []
-    [found] = await handovers(rig.ledger, START)
+    [found] = await handovers(rig.ledger, START, viewer=UNRESTRICTED)
     assert found.losses.node_hours == pytest.approx(shift.hours, abs=1e-3)
     assert found.losses.deliberate_node_hours == pytest.approx(shift.planned_hours, abs=1e-3)
-    reports = [await rca(rig.ledger, incident.number) for incident in await rig.incidents()]
+    reports = [await rca(rig.ledger, incident.number, UNRESTRICTED) for incident in await rig.incidents()]
     assert sum(report.losses.node_hours for report in reports) == pytest.approx(shift.hours, abs=1e-2)
     for report in reports:
         seconds = sum(len(impact.nodes) * impact.out_seconds for impact in report.impacts)

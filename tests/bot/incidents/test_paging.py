@@ -126,3 +126,14 @@ async def test_a_black_hole_takes_the_name_of_the_fault_that_a_probe_finds(rig):
     await rig.poll()
     [incident] = await rig.incidents()
     assert [incident.cause, *(one.cause for one in incident.findings)] == [*["node.disk-full"] * 2, "node.black-hole"]
+
+
+async def test_a_relapse_before_the_proof_is_counted_and_its_call_names_only_that_node(rig):
+    rig.system.node_access = False
+    rig.system.show("n[1-2]", "drained", "Epilog error", "slurm", "node.epilog-failed")
+    await rig.poll()
+    await mend(rig, "n[1-2]")
+    rig.system.show("n2", "drained", "Epilog error", "slurm", "node.epilog-failed")
+    await rig.poll()
+    assert [one.relapses for one in await rig.incidents()] == [{"n2": 1}]
+    assert await rig.texts(IncidentEvent.PAGED) == ["This is happening again. n2: The epilog failed."]

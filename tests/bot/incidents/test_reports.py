@@ -23,6 +23,7 @@ from bot.questions.table import QUESTIONS
 from bot.settings.incidents import IncidentSettings
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Outlook
+from diagnostics.viewer import UNRESTRICTED
 from handlers.cli.main import app
 from templates.document import document
 from templates.markdown import markdown
@@ -85,7 +86,7 @@ async def test_the_handover_counts_only_the_hours_inside_its_period(rig):
     rig.system.drain("n3")
     await rig.poll(2, hours=1)
     await add_note(rig.ledger, LEE, 2, "part ordered")
-    [found] = await handovers(rig.ledger, START + timedelta(hours=1, seconds=30))
+    [found] = await handovers(rig.ledger, START + timedelta(hours=1, seconds=30), viewer=UNRESTRICTED)
     assert (found.losses.node_hours, found.losses.gpu_hours, found.losses.deliberate_node_hours) == (6, 24, 2)
     assert (found.new, [one.number for one in found.fixed], found.out_now) == ((1, 2), [1], 1)
     assert [one.incident.note for one in found.unfinished] == ['lee noted "part ordered"']
@@ -109,11 +110,11 @@ async def test_an_approved_action_is_credited_and_the_paperwork_names_who_approv
 
     assert await rig.texts(IncidentEvent.RESUMED) == []
     assert await rig.texts(IncidentEvent.BACK) == ['n1 came back into service, after kim\'s wake ("new PSU").']
-    [found] = await handovers(rig.ledger, START)
+    [found] = await handovers(rig.ledger, START, viewer=UNRESTRICTED)
     text = markdown(document("incidents/handover", handover=found, most=5))
     assert "alice asks to wake n2" in text
     assert "OVERRIDE: kim approved their own request" in text
-    [step] = (await rca(rig.ledger, 1)).recoveries
+    [step] = (await rca(rig.ledger, 1, UNRESTRICTED)).recoveries
     assert (step.approved_by, step.override, step.commands) == ("kim", True, ("wake n1",))
     assert step.before == ('n1: out, "fault 1" by root',)
 
@@ -135,13 +136,13 @@ async def test_a_finding_about_the_whole_cluster_is_in_the_diagnosis_and_the_rca
     rig.system.show("n1")
     await rig.poll()
     assert await rig.texts(IncidentEvent.DIAGNOSED) == ["Diagnosis: All is protected."]
-    assert [found.summary for found in (await rca(rig.ledger, 1)).causes] == ["All is protected."]
+    assert [found.summary for found in (await rca(rig.ledger, 1, UNRESTRICTED)).causes] == ["All is protected."]
 
 
 async def test_a_handover_refuses_a_period_or_a_cluster_that_it_cannot_cover(rig):
     for since, cluster in ((START - timedelta(days=40), ""), (START + timedelta(days=1), ""), (START, "hpc9")):
         with pytest.raises(BadInput):
-            await handovers(rig.ledger, since, cluster)
+            await handovers(rig.ledger, since, cluster, viewer=UNRESTRICTED)
 
 
 async def test_a_scheduled_handover_is_called_once_at_local_time_across_a_clock_change(rig):
@@ -171,7 +172,7 @@ async def test_the_rca_states_its_own_incident_and_keeps_peoples_text_inert(rig)
     await add_note(rig.ledger, LEE, 2, "Prevent: alert on munged")
     rig.system.drain("n1", "later, and unrelated")
     await rig.poll()
-    facts = await rca(rig.ledger, 2)
+    facts = await rca(rig.ledger, 2, UNRESTRICTED)
     assert ([one.cause for one in facts.causes], facts.losses.node_hours) == ([MUNGE], 2)
     assert [moment.text for moment in facts.prevention] == ["alert on munged"]
     text = markdown(document("incidents/rca", rca=facts))
@@ -189,7 +190,7 @@ async def test_the_rca_of_an_open_incident_says_so_and_folds_its_flaps(rig):
         await rig.poll()
         rig.system.hide("n1")
         await rig.poll(1)
-    text = markdown(document("incidents/rca", rca=await rca(rig.ledger, 1)))
+    text = markdown(document("incidents/rca", rca=await rca(rig.ledger, 1, UNRESTRICTED)))
     for wanted in ("provisional", "Not established", "permission denied", "re-entered service 6 more times"):
         assert wanted in text
 

@@ -15,7 +15,7 @@ from bot.incidents.watch.sweep import sweep
 from diagnostics.errors import BadInput
 from diagnostics.findings import Finding, Outlook
 from diagnostics.system import LostJob
-from diagnostics.viewer import Private, Viewer
+from diagnostics.viewer import UNRESTRICTED, Private, Viewer
 from tests.bot.incidents.rig import KIM, LEE, MUNGE, SLURMD, START, Rig, finding
 from tests.bot.incidents.test_reports import gate_of
 
@@ -80,7 +80,7 @@ async def test_the_handover_says_what_changed_and_hides_what_the_cluster_hides(r
     rig.system.settings = {"partition": {"gpu": {"MaxTime": "04:00:00"}}, "reservation": {"demo": {"Users": "bob"}}}
     await record_changes(rig.ledger, rig.cluster)  # slurmdbd is away, which deletes no QOS
     rig.system.settings["QOS"] = {"small": {"MaxJobsPerUser": "2"}}
-    [found] = await handovers(rig.ledger, START, clusters={"hpc1": rig.cluster})
+    [found] = await handovers(rig.ledger, START, clusters={"hpc1": rig.cluster}, viewer=UNRESTRICTED)
     assert [change.text for change in found.changes] == [
         "Partition gpu: MaxTime 1-00:00:00 → 04:00:00.",
         "Reservation demo is new: Users=bob.",
@@ -97,9 +97,9 @@ async def test_the_handover_checks_its_warnings_again(rig):
     ]
     await sweep(rig.ledger, rig.cluster, 0)
     del rig.system.warnings[1], rig.system.stuck[1]
-    [checked] = await handovers(rig.ledger, START, clusters={"hpc1": rig.cluster})
+    [checked] = await handovers(rig.ledger, START, clusters={"hpc1": rig.cluster}, viewer=UNRESTRICTED)
     assert checked.warnings == ("Job 7 never starts.", "A clock is drifting toward MUNGE's limit on n1.")
-    [unchecked] = await handovers(rig.ledger, START)
+    [unchecked] = await handovers(rig.ledger, START, viewer=UNRESTRICTED)
     assert ["not checked since" in warning for warning in unchecked.warnings] == [True] * 4
     assert "Job" not in await rig.handover(viewer=Viewer(hidden=frozenset({Private.JOBS})))
 
@@ -140,7 +140,7 @@ async def test_planned_hours_stay_planned_when_a_node_is_silent_on_its_way_back(
     if stays_silent:
         await rig.poll(2, minutes=30)
     await resume(rig)
-    [found] = await handovers(rig.ledger, START)
+    [found] = await handovers(rig.ledger, START, viewer=UNRESTRICTED)
     assert found.losses.deliberate_node_hours == pytest.approx(planned, abs=1e-3)
     assert (found.losses.node_hours, await rig.calls()) == (
         pytest.approx(241 / 60 + stays_silent, abs=1e-3),
@@ -187,7 +187,7 @@ async def test_a_resolved_rca_adds_up_counts_lost_jobs_and_gives_no_advice(rig):
     summary = text.partition("## Impact")[0]
     assert "n1 was out of service for 3 hours in all, which cost 3.0 node-hours and 12.0 GPU-hours." in summary
     assert "going to bed" not in summary
-    assert "Jobs lost: 2 ended" in text
+    assert "Jobs lost: 2 (" in text
     assert not [words for words in ("Start it", "advises", "@drainbot") if words in text]
 
 

@@ -20,6 +20,7 @@ from bot.people.directory import TERMINAL
 from bot.questions.answering import answer
 from bot.questions.table import QUESTIONS
 from diagnostics.errors import BadInput
+from diagnostics.viewer import UNRESTRICTED
 from handlers.slack.approvals.cards import request_layout
 from templates.document import document
 from templates.markdown import markdown
@@ -38,10 +39,10 @@ async def test_a_ledger_of_the_first_release_is_read(ledger, tmp_path):
     assert (await ledger.redis.get("drainbot:head")).startswith(f"1 {last.seq + 1} ")
     assert await ledger.redis.exists("drainbot:ledger", "drainbot:index:node:n1", "drainbot:table:pins") == 3
 
-    report = markdown(document("incidents/rca", rca=await rca(ledger, 1)))
+    report = markdown(document("incidents/rca", rca=await rca(ledger, 1, UNRESTRICTED)))
     for wanted in ("Did you start munged?", "approved by kim", '"Not responding" by slurm', "after each push"):
         assert wanted in report
-    [found] = await handovers(ledger, first.at)
+    [found] = await handovers(ledger, first.at, viewer=UNRESTRICTED)
     handover = markdown(document("incidents/handover", handover=found, most=5))
     for wanted in (
         "1 node out when last seen, 3 new incidents, 2 resolved",

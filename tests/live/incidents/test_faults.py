@@ -32,12 +32,13 @@ async def test_unrelated_faults_get_a_thread_each_and_ten_flaps_no_other(scene):
     stopped = await scene.message("node02: slurmd is not running", top_level=True)
     expected = sorted(message.ts for message in (flapping, key, stopped))
     assert [message.ts for message in scene.top_level(before) if "Early warning" not in message.text] == expected
-    assert [message.ts for message in scene.calls()] == expected
+    assert [message.ts for message in scene.calls() if not message.thread_ts] == expected
+    assert [message.thread_ts for message in scene.calls() if message.thread_ts] == [flapping.ts]  # the first relapse
 
     await scene.slack.kim.click(key, "Acknowledge")
     await scene.shows(key, "kim is on it")
     await scene.slack.lee.command("/drainbot handover")
     handover = await scene.message("3 new incidents", only_for=scene.slack.lee)
     assert (handover.text.count("kim is on it"), handover.text.count("nobody has taken it")) == (1, 2)
-    assert "Next: Start slurmd." in handover.text
+    assert "on node02: Start slurmd." in handover.text
     assert "will never start" in handover.text.partition("Early warnings")[2]

@@ -9,6 +9,32 @@ from deploy.sandbox.demo.stack import demo_stack
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(2400)]
 SECONDS = 300
+TRUE = {
+    "handover": (
+        "3 nodes out, 1 in service and not well, 4 new incidents, 2 resolved",
+        "nobody has taken it · snoozed until",
+        "chmod 1777 /tmp",
+        "slurm.conf gives node04 more memory than it has",
+        "ask oncall before a resume",
+        "do NOT reboot node02",
+        "asked @lee about the push",
+        "add a watchdog",
+        "Partition short: MaxTime 00:30:00 → 00:45:00.",
+        "Reservation work is new: Nodes=node06",
+        "QOS small: MaxTRESPerUser cpu=1 → cpu=4.",
+        "Limits of user bob in account research: MaxJobs unset → 50.",
+        'node01: back after alice\'s resume ("started slurmd"). node02: back after a resume outside drainbot.',
+        "2 of 5 resumes in this shift have held so far",
+        "node03: failed 2 times in 30 days",
+    ),
+    "handover-blind": ("I cannot see it", "slurmctld is not running on ctl", "could not all be read"),
+    "slurmd": ("**Jobs lost:** 1 ", "with 1 relapse", "Not done yet: add a watchdog"),
+    "epilog": ("**Jobs lost:** none", "with 1 relapse"),
+    "prolog": ("Still open", "**Jobs lost:** 1 "),
+    "hole": ("never out of service", "node06 has failed"),
+    "blind": ("slurmctld is not running on ctl",),
+}
+UNRELATED = {"slurmd": ("rolog", "pilog", "<@"), "epilog": ("node01", "node02", "advises"), "prolog": ("node02",)}
 
 
 class Shift:
@@ -59,7 +85,7 @@ async def shift(slurm_version, tmp_path, monkeypatch):
             assert slack.violations == []
 
 
-async def test_the_handover_and_the_rcas_of_a_messy_shift(shift, tmp_path, slurm_version):
+async def test_the_handover_and_the_rcas_of_a_messy_shift(shift, tmp_path):
     slack, cluster, reports = shift.slack, shift.cluster, {}
     await slack.message("already out when I began", within=SECONDS)
     await asyncio.to_thread(cluster.sbatch, "-w node01 --no-requeue -t 60", script="sleep 3000")
@@ -69,6 +95,7 @@ async def test_the_handover_and_the_rcas_of_a_messy_shift(shift, tmp_path, slurm
     await shift.fault("break_", "slurmd-stopped", "node01", "node02")
     await shift.fault("break_", "epilog", "node03")
     slurmd, epilog = await shift.card("node[01-02]: slurmd is not running"), await shift.card("node03: The epilog")
+    await slack.message("slurmd is stopped", thread=slurmd, within=SECONDS)
     await slack.kim.click(slurmd, "Acknowledge")
     for words in ("note do NOT reboot node02", "note asked <@U0LEE> about the push", "todo add a watchdog"):
         await slack.kim.mention(words, thread=slurmd)
@@ -92,6 +119,7 @@ async def test_the_handover_and_the_rcas_of_a_messy_shift(shift, tmp_path, slurm
     await slack.until(lambda: "node01 back in service\n" in slurmd.text, within=SECONDS)
     await shift.fault("break_", "prolog", "node01")
     prolog = await shift.card("node01: The prolog")
+    await slack.message("did not hold", thread=prolog, within=SECONDS)
     await slack.lee.mention("mute 2h", thread=prolog)
 
     await shift.shell("scontrol update PartitionName=short MaxTime=45")
@@ -131,3 +159,7 @@ async def test_the_handover_and_the_rcas_of_a_messy_shift(shift, tmp_path, slurm
         reports[name] = await shift.rca(card)
     for name, text in reports.items():
         (tmp_path / f"{name}.md").write_text(text)
+    for name, sentences in TRUE.items():
+        assert [sentence for sentence in sentences if sentence not in reports[name]] == []
+    for name, words in UNRELATED.items():
+        assert [word for word in words if word in reports[name]] == []

@@ -1,5 +1,7 @@
 """Incidents as alerts, in a real Alertmanager. No Slack runs here."""
 
+import asyncio
+from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -13,6 +15,8 @@ from bot.incidents.alertmanager.client import open_alertmanager
 from bot.incidents.records import title_of
 from bot.settings import Settings
 from bot.settings.incidents import AlertmanagerSettings
+from deploy.sandbox.bot import Bot
+from deploy.sandbox.slack import LocalSlack
 from diagnostics.slurm.site import SlurmSite
 from tests.bot.incidents.rig import KIM, MUNGE
 from tests.bot.ledger.servers import eventually, running
@@ -110,3 +114,22 @@ def test_addresses_that_are_refused(url):
     with pytest.raises(ValidationError) as refused:
         AlertmanagerSettings(url=url)
     assert "hunter2" not in refused.value.errors()[0]["msg"]
+
+
+@pytest.mark.long
+async def test_a_bot_that_starts_while_slack_is_down_pages_and_a_dead_one_resolves_nothing(server, tmp_path):
+    settings = tmp_path / "drainbot.toml"
+    settings.write_text(f"""
+        state_dir = "{tmp_path}/state"
+        slack.incident_channel = "C0OPS"
+        alertmanager.url = "{server.url}"
+        clusters.hpc1 = {{ slurm_bin = "{tmp_path}", watch_seconds = 1 }}
+    """)
+    async with LocalSlack() as slack, AsyncExitStack() as stack:
+        with slack.outage():
+            starting = asyncio.create_task(stack.enter_async_context(Bot(settings, slack.env)))
+            [page] = await eventually(lambda: server.pages)
+        assert page["annotations"]["summary"] == "I cannot see hpc1"
+        await starting
+        await slack.message("I cannot see hpc1", top_level=True)
+    assert await server.states() == ["active"]

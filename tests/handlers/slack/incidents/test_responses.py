@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from bot.approvals import pins
 from bot.incidents.notes import add_note
 from bot.incidents.records import IncidentEvent
+from bot.ledger.entries import Draft
 from tests.bot.incidents.rig import KIM, MUNGE, finding
 from tests.handlers.slack.incidents.test_threads import open_incident
 
@@ -88,7 +90,8 @@ async def test_a_pin_leads_on_the_card_and_in_the_handover_and_no_fault_found_is
     rig.system.faults["n1"] = "node.recovered"
     await rig.poll(2, minutes=5)
     await slack.until(lambda: "No fault found now" in incident.notification)
-    await slack.alice.mention("pin n1 keep it for the vendor", thread=incident)
+    pin = pins.record("hpc1", "n1", (pins.Pin("keep it for the vendor", "alice", rig.time),))
+    await rig.ledger.append(Draft(kind=pins.SET, text="Pinned n1.", cluster="hpc1", nodes=("n1",), writes=(pin,)))
     await slack.until(lambda: "keep it for the vendor" in incident.text)
     assert "No fault found now" not in incident.notification
     assert "keep it for the vendor" in (await rig.handover()).partition("## Pinned")[0]
