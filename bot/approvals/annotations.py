@@ -13,7 +13,7 @@ from diagnostics.actions import Action, Target
 from diagnostics.causes import cause
 from diagnostics.findings import Finding, Report, Resume, Step, rank
 from diagnostics.hostlist import brief, fold
-from diagnostics.words import age, clip, listed
+from diagnostics.words import age, clip, listed, moment
 
 PINNED, BY_A_PERSON = "node.pinned", "node.admin-drain"
 TEST, RESUME = "test", "resume"
@@ -146,5 +146,8 @@ def _led_by_pins(report: Report, all_pins: Mapping[str, Pins]) -> Report:
 
 def _pin_finding(nodes: Sequence[str], own: Pins) -> Finding:
     values = {"who": listed(list(dict.fromkeys(pin.by for pin in own))), "why": clip(own[-1].why, 200)}
-    history = tuple(pins.sentences(dict.fromkeys(nodes, own)))
-    return cause(PINNED).finding(nodes, "pinned", values, resume=Resume.ASK_OWNER, history=history)
+    if len(own) == 1 and own[0].why == values["why"]:
+        history = [f"Pinned since {moment(own[0].at)}."]
+    else:
+        history = pins.sentences(dict.fromkeys(nodes, own))
+    return cause(PINNED).finding(nodes, "pinned", values, resume=Resume.ASK_OWNER, history=tuple(history))

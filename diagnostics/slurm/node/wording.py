@@ -68,7 +68,7 @@ def together(observations: Mapping[str, Observation]) -> Finding:
     )
     least_sure = max(observations.values(), key=lambda seen: list(Confidence).index(seen.confidence))
     finding = replace(least_sure, evidence=evidence[:_MOST_EVIDENCE]).finding(sorted(observations))
-    steps = tuple(step for step in finding.next_steps if step.action != "resume")
+    steps = tuple(step for step in finding.next_steps if step.action != "resume" or not step.command)
     return replace(finding, next_steps=steps)
 
 

@@ -111,6 +111,8 @@ async def test_a_node_that_fails_is_drained_with_its_old_reason_before_the_fence
     reason = await scene.assert_put_back(ending, "/tmp cannot be written")
     assert (reason.endswith("failed: /tmp cannot be written"), scene.sent) == (True, FAILING)
     assert "Permission denied" in ending.output
+    [found] = (await scene.oncall.cluster.fresh.why_node(NODE)).findings
+    assert (found.cause, found.resume) == ("node.test-failed", "unknown")
 
 
 @pytest.mark.long

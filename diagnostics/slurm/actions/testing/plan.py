@@ -25,7 +25,7 @@ TO_RESPOND = timedelta(minutes=2)
 TO_START = timedelta(minutes=10)  # and for the prolog and epilog
 HEALTH_CHECK_RUNS = timedelta(seconds=15)
 MOST_TRIES = 3  # of a step that is safe to repeat, each with an entry of its own
-RESULT_MARK = " | drainbot test: "  # in a node's reason, between the old reason and the result
+RESULT_MARK = " | drainbot test: "  # between the old reason and the result; the cause node.test-failed matches it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
