@@ -21,6 +21,7 @@ class Holders:
     qos: str = ""
     resource: str = ""
     owners: tuple[str, ...] = ()  # names or uids
+    excess: int = 0  # how much must be given back, in jobs if there is no resource; 0 if ending is not the only way
 
     def include(self, job: RunningJob, partition_qos: str) -> bool:
         return (

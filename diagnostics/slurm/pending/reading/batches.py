@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Batches(Generic[T]):
-    """Starts at most one read in each interval. A lone question never waits; those that follow it go together."""
+    """A question is read for at once, unless it meets others. Then at most one read starts in each interval."""
 
     def __init__(self, read: Callable[[set[str]], Awaitable[T]], seconds: float = INTERVAL_SECONDS) -> None:
         self._read, self._seconds = read, seconds
@@ -31,6 +31,7 @@ class Batches(Generic[T]):
 
     async def _start(self, keys: set[str]) -> T:
         loop = asyncio.get_running_loop()
-        await asyncio.sleep(self._not_before - loop.time())
+        if self._latest and (len(self._latest[0]) > 1 or not self._latest[1].done()):
+            await asyncio.sleep(self._not_before - loop.time())
         self._latest, self._forming, self._not_before = self._forming, None, loop.time() + self._seconds
         return await self._read(keys)

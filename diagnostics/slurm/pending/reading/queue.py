@@ -25,7 +25,7 @@ _MOST_REQUEUED = 200
 
 def queue_calls(diagnoses: Sequence[Diagnosis], facts: Facts, brief: bool) -> list[Call]:
     """A summary tells neither a job's place in the queue nor its earlier runs."""
-    queued = [diagnosis.job for diagnosis in diagnoses if diagnosis.first.in_queue]
+    queued = [diagnosis.job for diagnosis in diagnoses if diagnosis.wait.in_queue]
     calls = [LOAD()] if queued else _holder_calls(diagnoses)
     if brief:
         return calls
@@ -61,7 +61,7 @@ def with_queue(facts: Facts, calls: Sequence[Call], outputs: Sequence[Output]) -
 
 def _holder_calls(diagnoses: Sequence[Diagnosis]) -> list[Call]:
     """One user's jobs are a narrow read. For more than a few users, the whole table costs less."""
-    if not any(diagnosis.first.holders for diagnosis in diagnoses):
+    if not any(diagnosis.wait.holders for diagnosis in diagnoses):
         return []
     holders = {found.holders for diagnosis in diagnoses for found in diagnosis.obstacles if found.holders}
     owners = {owner for one in holders for owner in one.owners or [""]}

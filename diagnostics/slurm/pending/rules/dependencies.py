@@ -50,7 +50,7 @@ def _judge(condition: Condition, parents: list[Job], queue: Queue, first_obstacl
         values["ending"] = f"ended as {ending.state}" if ending else "ended otherwise and has left the queue"
         return Obstacle("job.dependency-never", "failed", Outlook.NEVER, values)
     if not parents:
-        return Obstacle("job.dependency", "unseen" if condition.family else "namesake", Outlook.WAITING, values)
+        return Obstacle("job.dependency", "unseen" if condition.family else "namesake", Outlook.UNKNOWN, values)
     waiting = [(first_obstacle(parent), parent) for parent in parents if parent.pending]
     if not waiting and condition.delay:
         ready = max(filter(None, (parent.start for parent in parents)), default=None)

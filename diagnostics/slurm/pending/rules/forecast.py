@@ -2,9 +2,9 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import groupby
+from itertools import pairwise
 
 from diagnostics.slurm.client.inventory import NodeGroup, names_in, within, without
 from diagnostics.slurm.client.queue import RunningJob
@@ -13,6 +13,8 @@ from diagnostics.slurm.pending.model.obstacles import by_end
 from diagnostics.slurm.pending.model.occupancy import Occupancy
 from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.rules.reservations import is_endless, overlapping, own_reservation
+
+_INSTANT = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,12 @@ class Forecast:
 
     @cached_property
     def start(self) -> datetime | None:
-        for _, times in groupby(self._times, lambda at: [other.name for other in overlapping(self.place, at)]):
-            stretch = list(times)
+        """Room only grows while the job would run into the same reservations, so each such stretch is bisected."""
+        bounds = [self.place.facts.now]
+        for other in (self.place.facts.reservations or {}).values():
+            bounds += [other.start - self.place.length + _INSTANT, other.end]
+        cuts = sorted({bisect_left(self._times, bound) for bound in bounds} | {len(self._times)})
+        for stretch in (self._times[low:high] for low, high in pairwise(cuts)):
             if found := self._first_fit(self.unreserved(self.in_service, stretch[0]), stretch):
                 return found
         return None
@@ -55,7 +61,7 @@ class Forecast:
     @cached_property
     def reservation(self) -> Reservation | None:
         """The one that the job would run into once there is room, and has to wait out."""
-        if not self.free_at or not self.start or self.free_at == self.start:
+        if not self.place.facts.reservations or not self.free_at or not self.start or self.free_at == self.start:
             return None
         names = frozenset(name for group in self._room(self.in_service, self.start) for name in group.names)
         passed = [other for other in overlapping(self.place, self.free_at) if other.end <= self.start]
@@ -63,12 +69,12 @@ class Forecast:
 
     def held_by(self, at: datetime | None, groups: list[NodeGroup]) -> tuple[RunningJob, ...]:
         """The jobs that must end for there to be room then. With no time, those whose end is not known."""
-        jobs = self.occupancy.jobs_on(groups)
+        end_of = self.occupancy.end_of
         if not at:
-            return by_end(job for job in jobs if not self.occupancy.ends(job))
-        names = frozenset(name for group in self._room(groups, at) for name in group.names)
-        ending = (job for job in jobs if (end := self.occupancy.ends(job)) and end <= at)
-        return by_end(job for job in ending if not names.isdisjoint(names_in(job.node_list)))
+            return by_end(job for job in self.occupancy.jobs_on(groups) if not end_of(job))
+        return by_end(
+            job for job in self.occupancy.jobs_on(self._room(groups, at)) if (end := end_of(job)) and end <= at
+        )
 
     @cached_property
     def short_of(self) -> tuple[str, ...]:
@@ -117,6 +123,8 @@ class Forecast:
     def _times(self) -> list[datetime]:
         """Now, and whenever a job or a reservation ends."""
         facts = self.place.facts
-        ends = [*map(self.occupancy.ends, self.occupancy.jobs_on(self.in_service))]
-        ends += [other.end for other in (facts.reservations or {}).values() if not is_endless(other, self.place.length)]
-        return sorted({facts.now, *(end for end in ends if end and end > facts.now)})
+        reservations = (facts.reservations or {}).values()
+        ends = [
+            other.end for other in reservations if other.end > facts.now and not is_endless(other, self.place.length)
+        ]
+        return sorted([facts.now, *self.occupancy.ends, *ends])

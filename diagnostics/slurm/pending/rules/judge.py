@@ -7,17 +7,17 @@ from itertools import product
 
 from diagnostics.findings import Confidence, Outlook, rank
 from diagnostics.slurm.client.jobs import Job, Request
-from diagnostics.slurm.client.queue import PlannedJob, RunningJob
+from diagnostics.slurm.client.queue import PlannedJob
 from diagnostics.slurm.pending.model.facts import Facts
-from diagnostics.slurm.pending.model.obstacles import Holders, Obstacle, by_end, outlook_of
+from diagnostics.slurm.pending.model.obstacles import Obstacle, outlook_of
 from diagnostics.slurm.pending.model.occupancy import Occupancy
 from diagnostics.slurm.pending.model.placement import Placement
 from diagnostics.slurm.pending.model.queue import Queue
-from diagnostics.slurm.pending.model.updates import Quantity
 from diagnostics.slurm.pending.reasons import look_up
 from diagnostics.slurm.pending.rules import exemptions
 from diagnostics.slurm.pending.rules.dependencies import dependency_obstacles
 from diagnostics.slurm.pending.rules.forecast import Forecast
+from diagnostics.slurm.pending.rules.holders import with_holders
 from diagnostics.slurm.pending.rules.licences import licence_obstacles
 from diagnostics.slurm.pending.rules.limits import limit_obstacles
 from diagnostics.slurm.pending.rules.nodes import node_obstacles
@@ -54,15 +54,20 @@ class Diagnosis:
     def first(self) -> Obstacle:
         return self.obstacles[0]
 
+    @property
+    def wait(self) -> Obstacle:
+        """The first obstacle, or if that is a deadline that it will miss, the wait that makes it late."""
+        return self.obstacles[1] if self.first.wording == "late" else self.first
+
 
 class Judge:
-    """`brief` is for summaries: it finds what each job waits for, but not for how long."""
+    """`brief` is for summaries: it finds what like jobs wait for only once, and does not work out for how long."""
 
     def __init__(self, facts: Facts, jobs: Iterable[Job], brief: bool = False) -> None:
         self.facts, self._brief = facts, brief
         self._occupancy = Occupancy(facts)
         self._forecasts: dict[Request, Forecast] = {}
-        self._holders: dict[Holders, tuple[RunningJob, ...]] = {}
+        self._brief_waits: dict[object, Obstacle] = {}
         self.queue = Queue(jobs, facts.past_jobs)
         self._options: dict[Request, list[Option]] = {}
         self._diagnoses: dict[int, Diagnosis] = {}
@@ -88,7 +93,7 @@ class Judge:
 
     def _option(self, request: Request) -> Option:
         place = Placement(request, self.facts)
-        return Option(request, tuple(obstacle for rule in RULES for obstacle in rule(place)))
+        return Option(request, tuple(with_holders(obstacle, self.facts) for rule in RULES for obstacle in rule(place)))
 
     def _judge(self, job: Job) -> Diagnosis:
         request, reason = job.request, look_up(job.reason)
@@ -124,8 +129,8 @@ class Judge:
 
     def _weighed(self, job: Job, obstacle: Obstacle, blamed: str) -> Obstacle:
         """A doubtful obstacle stands only if Slurm names the same cause."""
-        if obstacle.holders and self.facts.running is not None:
-            return self._with_holders(obstacle, obstacle.holders)
+        if obstacle.holders:
+            return obstacle
         doubt = obstacle.stuck and (obstacle.doubt or exemptions.doubt(job, obstacle, self.facts))
         if not doubt and exemptions.is_unproven(job, obstacle, self.facts):
             return replace(obstacle, confidence=Confidence.LIKELY, note=exemptions.UNPROVEN)
@@ -135,27 +140,18 @@ class Judge:
             return replace(obstacle, confidence=Confidence.LIKELY, doubt="")
         return replace(obstacle, outlook=Outlook.UNKNOWN, confidence=Confidence.POSSIBLE, doubt=doubt)
 
-    def _with_holders(self, obstacle: Obstacle, holders: Holders) -> Obstacle:
-        if holders not in self._holders:
-            qos_of = {name: partition.qos for name, partition in (self.facts.partitions or {}).items()}
-            running = self.facts.running or ()
-            self._holders[holders] = by_end(
-                job for job in running if holders.include(job, qos_of.get(job.partition, ""))
-            )
-        if not (held_by := self._holders[holders]):
-            doubt = "no running job that drainbot can see accounts for what is in use"
-            return replace(obstacle, outlook=Outlook.UNKNOWN, confidence=Confidence.POSSIBLE, doubt=doubt)
-        # Run minutes are given back as jobs run, and not only when they end.
-        until = None if Quantity.TIME in obstacle.quantities else held_by[0].end
-        return replace(obstacle, held_by=held_by, resources=(holders.resource or "cpu",), until=until)
-
     def _wait(self, job: Job, option: Option) -> Obstacle:
         reservation = next((obstacle for obstacle in option.obstacles if obstacle.in_queue), None)
         if reservation and (self._brief or not self.facts.load):
             return reservation
         if option.request not in self._forecasts:
             self._forecasts[option.request] = Forecast(Placement(option.request, self.facts), self._occupancy)
-        found = Wait(job, self._forecasts[option.request], self._stuck_part, self._brief).obstacle()
+        wait = Wait(job, self._forecasts[option.request], self._stuck_part, self._brief)
+        if self._brief and not (job.deadline or job.restarts or "+" in job.id):
+            if (alike := (option.request, job.reason)) not in self._brief_waits:
+                self._brief_waits[alike] = wait.obstacle()
+            return self._brief_waits[alike]
+        found = wait.obstacle()
         if "+" in job.id and found.outlook is Outlook.UNKNOWN and self._waits_for_a_part(job):
             return Obstacle("job.resources", "other-parts", Outlook.WAITING, in_queue=True)
         return found

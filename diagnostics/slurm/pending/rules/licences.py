@@ -36,7 +36,9 @@ def _shortage(place: Placement, name: str, asked: int, licence: Licence) -> Obst
         found = Obstacle("job.licenses", "reserved", outlook, values, quantities=(Quantity.LICENCES,), until=end)
         return replace(found, redaction=Redaction(Private.RESERVATIONS, {"reservations": "a reservation"}))
     if asked > free:
-        return Obstacle("job.licenses", "in-use", Outlook.WAITING, values, holders=Holders(resource=resource))
+        return Obstacle(
+            "job.licenses", "in-use", Outlook.WAITING, values, holders=Holders(resource=resource, excess=asked - free)
+        )
     return None
 
 

@@ -135,7 +135,7 @@ def _obstacle(
         doubt=limit.doubt or _doubt(place, limit),
         confidence=Confidence.LIKELY if rule.kind is LimitType.BUDGET else Confidence.CONFIRMED,  # usage decays
         evidence=(Evidence("scontrol show assoc_mgr", f"{limit.owner}: {values['limit']}, {cap.used} used"),),
-        holders=_holders(place, accounting, limit) if in_use else None,
+        holders=_holders(place, accounting, limit, asked) if in_use else None,
         redaction=Redaction(Private.USAGE, wording="job.qos-limit/private") if _is_an_accounts(limit) else None,
         caveat=wording == "tight",
         steps=() if in_use else (_admin_step(place, limit, asked),),
@@ -213,14 +213,14 @@ def _admin_step(place: Placement, limit: Limit, asked: int) -> Step:
     return Step("Have an administrator change the limit, for every job that it covers.", command, run_as="root")
 
 
-def _holders(place: Placement, accounting: Accounting, limit: Limit) -> Holders:
+def _holders(place: Placement, accounting: Accounting, limit: Limit, asked: int) -> Holders:
     holder, request = limit.holder, place.request
+    # Run minutes are given back as jobs run, and not only when they end.
+    excess = 0 if limit.rule.measure is Measure.TRES_MINUTES else limit.cap.used + asked - limit.cap.most
+    found = Holders(resource=limit.resource, excess=excess)
     if isinstance(holder, Qos):
-        return Holders(
-            qos=holder.name,
-            owners=(request.user,) if limit.name.endswith("PU") else holder.running_uids,
-            accounts=frozenset([request.account] if limit.name.endswith("PA") else []),
-            resource=limit.resource,
-        )
+        owners = (request.user,) if limit.name.endswith("PU") else holder.running_uids
+        accounts = frozenset([request.account] if limit.name.endswith("PA") else [])
+        return replace(found, qos=holder.name, owners=owners, accounts=accounts)
     accounts = frozenset([holder.account]) if holder.user else accounting.below(holder.account)
-    return Holders(owners=(holder.user,) if holder.user else (), accounts=accounts, resource=limit.resource)
+    return replace(found, owners=(holder.user,) if holder.user else (), accounts=accounts)

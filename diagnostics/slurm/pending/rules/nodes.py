@@ -213,7 +213,10 @@ def _nodes_out(place: Placement, groups: list[NodeGroup]) -> Obstacle:
         wording = "contiguous"
     out.sort(key=lambda group: -group.count)
     names = sorted(name for group in out for name in group.names)
-    reasons = [f"{hostlist.brief(group.names)} ({_why(group)})" for group in out]
+    by_reason: dict[str, list[str]] = {}
+    for group in out:
+        by_reason.setdefault(_why(group), []).extend(group.names)
+    reasons = [f"{hostlist.brief(nodes)} ({why})" for why, nodes in by_reason.items()]
     values = {
         "partition": place.request.partition,
         "nodes": hostlist.brief(names),

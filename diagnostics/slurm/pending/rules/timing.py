@@ -65,7 +65,8 @@ def late_obstacles(job: Job, waits: Sequence[Obstacle], facts: Facts) -> Iterato
     for missed in _missed_deadline(job, start):
         hours = (start - facts.now + timedelta(minutes=job.request.minutes)) // timedelta(hours=1) + 2
         values = {**missed.values, "start": moment(start), "later": f"now+{min(hours, _MOST_HOURS)}hours"}
-        yield replace(missed, wording="late", values=values, confidence=Confidence.LIKELY)
+        updates = (*(update for wait in waits if wait.in_queue for update in wait.updates), *missed.updates)
+        yield replace(missed, wording="late", values=values, updates=updates, confidence=Confidence.LIKELY)
 
 
 def _missed_deadline(job: Job, start: datetime) -> Iterator[Obstacle]:

@@ -50,7 +50,7 @@ class Wait:
             return self._by_slurms_reason()
         if not forecast.has_room:
             return self._with_nodes_out(self._no_room())
-        if not forecast.occupancy.jobs_on(forecast.usable) and (busy := self._busy()):
+        if forecast.occupancy.is_unused(forecast.usable) and (busy := self._busy()):
             return busy  # the running jobs are unread or hidden
         found = self._in_transition(needed=True) or self._behind_stuck_job() or self._paused() or self._behind()
         return found or self._in_transition(needed=False) or self._just_eligible() or self._busy() or self._nothing()
@@ -82,13 +82,15 @@ class Wait:
         out, total = node_count(forecast.out), node_count(forecast.out + forecast.in_service)
         _, ahead = forecast.place.facts.rank(self.job)
         leads = 2 * out >= total
-        if not (leads or ahead < out) or not (helpful := forecast.room_if_returned):
+        if not (leads or (ahead < out and not self.brief)) or not (helpful := forecast.room_if_returned):
             return found
         names = sorted(name for group in helpful for name in group.names)
         now, usable = forecast.place.facts.now, forecast.usable
-        any_one = all(forecast.fits(usable + within([group], frozenset([min(group.names)])), now) for group in helpful)
+        shapes = {(group.cpus, group.memory_mb, str(group.gres)): group for group in helpful}.values()
+        any_one = all(forecast.fits(usable + within([group], frozenset([min(group.names)])), now) for group in shapes)
         which = "it" if len(names) == 1 else "any one of them" if any_one else "them"
-        effect = f"Returning {which} would {'make room, for the jobs ahead first' if ahead else 'start the job now'}."
+        result = "make room, for the jobs ahead first" if self._has_jobs_ahead else "start the job now"
+        effect = f"Returning {which} would {result}."
         verb = "is" if len(names) == 1 else "are"
         found = replace(found, diagnose=tuple(names), evidence=found.evidence + quoted_states(helpful))
         if not leads:
@@ -111,8 +113,9 @@ class Wait:
         values = {"nodes": hostlist.brief(names), "since": moment(min(ends, default=facts.now))}
         wording = "stuck-completing" if stuck else "completing" if ends else "rebooting"
         outlook = Outlook.BLOCKED if stuck and needed else Outlook.WAITING
-        found = Obstacle("job.nodes-unavailable", wording, outlook, values, confidence=Confidence.LIKELY)
-        return replace(found, evidence=quoted_states(away), diagnose=tuple(names))
+        found = Obstacle("job.nodes-unavailable", wording, outlook, values, confidence=Confidence.LIKELY, in_queue=True)
+        held_by = by_end(forecast.occupancy.jobs_on(away))
+        return replace(found, evidence=quoted_states(away), diagnose=tuple(names), held_by=held_by)
 
     def _behind_stuck_job(self) -> Obstacle | None:
         """Backfill keeps planning a job that cannot start, and behind it those that need the same nodes."""

@@ -112,8 +112,8 @@ def _notes(diagnosis: Diagnosis, facts: Facts, viewer: Viewer) -> Iterator[str]:
         yield f'An administrator\'s comment on it reads "{clip(job.admin_comment, 300)}".'
     if first.in_queue:
         yield from place_in_queue(job, first, facts, viewer)
-    if first.wording == "late":
-        yield holders(diagnosis.obstacles[1], facts, viewer)
+    if diagnosis.wait is not first:
+        yield holders(diagnosis.wait, facts, viewer)
     if diagnosis.request.time_exempt:
         yield (
             "Its time limit is above what is allowed, yet Slurm lets it pass, as it does when an administrator set it. "
@@ -154,7 +154,7 @@ def _on_slurms_reason(diagnosis: Diagnosis, facts: Facts) -> str:
         return f"{shows}, which {'does not say so' if reason.outlook is first.outlook else 'hides this'}."
     found = [*diagnosis.obstacles, *(obstacle for option in diagnosis.other_options for obstacle in option.obstacles)]
     if reason.cause == "job.nodes-unavailable" and first.in_queue:
-        return f"{shows}, but enough of its nodes are in service." if first.held_by or first.behind else ""
+        return f"{shows}, but enough of its nodes are in service." if first.held_by and not first.behind else ""
     if reason.code == "BeginTime" and requeue_pause(diagnosis.job, facts):
         return f"{shows}, which is only its short pause after a requeue."
     if reason.cause == "job.reservation" and first.in_queue:

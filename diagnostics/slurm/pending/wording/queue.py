@@ -28,7 +28,8 @@ def holders(obstacle: Obstacle, facts: Facts, viewer: Viewer) -> str:
     told = [_holder(job, obstacle.resources, facts, viewer) for job in named]
     if rest := jobs[len(named) :]:
         told.append(f"{count(len(rest), 'more job')}, the last {_until(rest[-1], facts)}")
-    return f"In use by {'; '.join(told)}."
+    enough = obstacle.until if obstacle.holders and len(jobs) > 1 else None
+    return f"In use by {'; '.join(told)}." + (f" Enough should be free by {moment(enough)}." if enough else "")
 
 
 def quoted_holders(obstacle: Obstacle, viewer: Viewer) -> list[Evidence]:
@@ -84,7 +85,8 @@ def _why_behind(job: Job, ahead: list[int], facts: Facts, viewer: Viewer) -> str
 
 def _holder(job: RunningJob, resources: tuple[str, ...], facts: Facts, viewer: Viewer) -> str:
     """A job that names no type of GPU is counted under the plain name."""
-    held = {name if name in job.tres else name.partition(":")[0] for name in resources} & job.tres.keys() or {"cpu"}
+    named = {name if name in job.tres else name.partition(":")[0] for name in resources}
+    held = (named & job.tres.keys()) - ({"node"} if job.node_list else set()) or {"cpu"}
     amounts = listed([units.amount(job.tres.get(name, 1), name) for name in sorted(held)])
     where = f" on {clip(job.node_list, 60)}" if job.node_list and viewer.sees_job(job.user, job.account) else ""
     return f"{viewer.job(job.id, job.user, job.account)} ({amounts}{where}), {_until(job, facts)}"
@@ -95,7 +97,7 @@ def _until(job: RunningJob, facts: Facts) -> str:
         return "which is suspended"
     if not job.end:
         return "with no time limit"
-    return f"until {moment(job.end)} at the latest" if job.end > facts.now else "which is past its time limit"
+    return f"until {moment(job.end)}" if job.end > facts.now else "which is past its time limit"
 
 
 def _quoted(job: RunningJob) -> str:
