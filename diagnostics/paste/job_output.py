@@ -23,7 +23,7 @@ _TAKE_THE_NODE = ("failure.node-failure", "failure.preempted")
 _JOB_ID = re.compile(r"(?:\*\*\* (?:JOB|STEP) |\bStepId=|step for job |/job0*(?=\d+/slurm_script)|\bJobId=)(\d{1,12})")
 _FROM_A_JOB = (
     r"slurmstepd|\bsrun:|slurm_script|CANCELLED AT|JobState=|\[rank ?\d|\bNCCL\b|\bMPI_|mpirun|torch\.distributed"
-    r"|\bsbatch\b|\bslurm-\d+|\bepoch\b|nextflow|snakemake|_job_complete|local_rank|it/s\]|\bworkflow\b|\bpipeline\b"
+    r"|\bsbatch\b|\bslurm-\d+|\bepoch\b|nextflow|snakemake|_job_complete|local_rank|it/s\]|\bspank\b|\bworkflow\b|\bpipeline\b"
 )
 _FROM_A_SERVICE = (
     r"\b(?:slurm(?:ctld|dbd|d|restd)|munged?|systemd|kernel:|\w+mgtd|slurm_plugin|pcluster|parallelcluster|cfn-\w+"

@@ -74,7 +74,9 @@ def first_error(text: str) -> FirstError | None:
         needs_witness=signature.needs_witness,
         weak=signature.role in (Role.FALLOUT, Role.LAST_WORDS, Role.EXIT) or first.is_in_prose,
         values={name: value for name, value in first.values.items() if value in line},
-        followers=len({ranks.rank_of(hit) for hit in errors} - {rank, None}) if rank is not None else 0,
+        followers=len({ranks.rank_of(hit) for hit in errors if "srun:" not in hit.line} - {rank, None})
+        if rank is not None
+        else 0,
     )
 
 

@@ -44,7 +44,6 @@ HARMLESS = [
     "Check whether the prolog failed.",
     "Uncorrectable ECC error count: 0",
     "node-mark-online:  Marking node01 online and clearing note (NHC: check_fs_mount:  /scratch not mounted)",
-    "slurmstepd: error: --task-prolog failed status=1",
     "warning: No cred_state_list, unable to clear expired credential states",
     "error: Security violation, REQUEST_UPDATE_JOB RPC from uid=1003",
     "REASON USER TIMESTAMP NODELIST\nPOWER_DOWN_ASAP      root      2025-03-02T04:10:11 cloud3",
@@ -68,6 +67,7 @@ HARMLESS = [
 
 # Other forms of a cause than its signatures' examples, and texts in which two causes compete.
 FORMS = [
+    ("slurmstepd: error: --task-prolog failed status=1", "failure.launch"),  # the job's own, not the node's
     ("Reason=CoreSpec differ [slurm@2025-03-02T04:10:11]", "node.cpu-topology"),
     ("gres/gpu:tesla count slurm     2025-03-02T04:10:11 gpu07", "node.gres-count"),
     ("slurmd[811]: error: Waiting for gres.conf file /de>", "node.gres-device-missing"),
