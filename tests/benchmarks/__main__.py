@@ -3,11 +3,12 @@
 import argparse
 
 from deploy.sandbox.cluster import VERSIONS
-from tests.benchmarks import explain, ledger, load, outcomes, probing, questions, ssh_config, sweep
+from tests.benchmarks import explain, failed, ledger, load, outcomes, probing, questions, ssh_config, sweep
 
 BENCHMARKS = {
     "questions": questions.main,
     "probing": probing.main,
+    "failed": failed.main,
     "sweep": sweep.main,
     "ssh-config": lambda version: ssh_config.main(),
     "outcomes": outcomes.main,

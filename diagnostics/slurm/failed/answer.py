@@ -85,16 +85,16 @@ async def _one_run(transport: Transport, run: Run, viewer: Viewer, now: datetime
         steps = stuck[0] if stuck else (Step("There is no need to submit it again: it is back in the queue."),)
         earlier = [replace(each, next_steps=steps, steps_are_alternatives=bool(stuck)) for each in earlier]
         return replace(report, findings=(*earlier, *report.findings), headline=headline)
-    if run.active:
+    if run.active and run.nodes:
         report = await why_running(transport, run, viewer, now)
         return replace(report, findings=(*report.findings, *earlier))
     siblings = await _siblings(transport, run)
     failures = await find_failures(transport, [run], now, siblings)
     findings = [finding(failure, viewer, f"Job {run.id}") for failure in failures]
-    ended = "succeeded" if run.state == "COMPLETED" else f"ended as {run.state}"
+    ended = "succeeded" if run.state == "COMPLETED" else f"is {run.state}"
     return Report(
         findings=(*findings, *earlier),
-        headline="" if findings else f"Job {run.id} {ended} {ran(run)}.",
+        headline="" if findings else f"Job {run.id} {ended} {ran(run)}".strip() + ".",
         unread=tuple(unread_of(failures, viewer)),
     )
 

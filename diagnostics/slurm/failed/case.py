@@ -63,6 +63,7 @@ class Witness:
     sentence: str  # it names no job, no user and nothing from a log
     evidence: tuple[Evidence, ...] = ()
     confidence: Confidence = Confidence.CONFIRMED
+    is_about_the_node: bool = False  # it tells of the node's state or reasons, which a cluster may keep private
     cause: str = ""  # set where the witness knows the cause better than the log does
 
 

@@ -119,7 +119,7 @@ async def _read_records(
     others = (other.user for other in neighbours if fails_alike(other, run))
     users = [user for user in dict.fromkeys((run.user, *others)) if is_word(user)][:_MOST_USERS]
     theirs = await transport.run([sacct.USER_RUNS(users=",".join(users), **window)]) if users and there.ok else []
-    found = [*neighbours, *(each for output in theirs for each in parse_accounted(output))]
+    found = [*neighbours, *(await compute(parse_accounted, theirs[0]) if theirs else ())]
     return Context(
         runs=tuple({(each.id, each.start): each for each in found}.values()),
         nodes={node.name: node for node in parse_nodes(shown)},

@@ -46,7 +46,7 @@ def judge(case: Case) -> Verdict | None:
         return _requeued(run, error)
     if not went_wrong(run):
         return None
-    if run.state == "CANCELLED" and not _killed_for_memory(case):
+    if run.state == "CANCELLED":
         return _cancelled(run)
     if error and error.blame is Blame.NODE and not error.needs_witness and error.cause != "failure.node-failure":
         return from_log(run, error)
@@ -129,12 +129,10 @@ def _signal(ending: Exit) -> int:
 def _killed_for_memory(case: Case) -> bool:
     """OverMemoryKill leaves no state of its own: only SIGKILL, a line in the log, and a peak above the limit."""
     run, error = case.run, case.error
-    if run.state == "CANCELLED" and run.cancelled_by not in ("", "0"):
-        return False
     if "OUT_OF_MEMORY" in (run.state, *(step.state for step in run.steps)):
         return True
     killed = [step for step in run.steps if _signal(step.exit) == signal.SIGKILL]
-    if run.state != "TIMEOUT" and any(step.peak_mb >= run.memory_mb > 0 for step in killed):
+    if run.state != "TIMEOUT" and any(step.peak_mb > run.memory_mb > 0 for step in killed):
         return True
     sigkill = bool(killed) or signal.SIGKILL in (_signal(run.exit), _signal(run.step_exit))
     return sigkill and error is not None and error.cause == "failure.out-of-memory" and not error.weak

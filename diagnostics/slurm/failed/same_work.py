@@ -47,7 +47,7 @@ def pattern(run: Run, others: Iterable[Run], least: int, never_passed: bool = Fa
     """The nodes of this run on which its work failed `least` times in the same way, while it passed on others."""
     alike = runs_like(run, others)
     failures = [each for each in alike if each is run or fails_alike(each, run)]
-    passes = [each for each in alike if each.state == "COMPLETED" and each not in failures]
+    passes = [each for each in alike if each.state == "COMPLETED" and not (each is run or fails_alike(each, run))]
     counts = Counter(node for each in failures for node in each.nodes)
     bad = {
         node
@@ -62,8 +62,7 @@ def pattern(run: Run, others: Iterable[Run], least: int, never_passed: bool = Fa
     strays = len(failures) - len(there)
     if bad.isdisjoint(run.nodes) or strays > _MOST_STRAY * len(failures):
         return None
-    comparable = [each for each in elsewhere if _is_comparable(each, there)]
-    if not comparable or len(bad) > len({node for each in elsewhere for node in each.nodes}):
+    if not _any_comparable(elsewhere, there) or len(bad) > len({node for each in elsewhere for node in each.nodes}):
         return None
     return Pattern(tuple(sorted(bad)), len(there), strays, len(elsewhere))
 
@@ -81,13 +80,17 @@ def _passed_on(node: str, failures: Sequence[Run], passes: Sequence[Run], ever: 
     return any(node in each.nodes and each.start and (ever or each.start >= since) for each in passes)
 
 
-def _is_comparable(passed: Run, failures: Sequence[Run]) -> bool:
-    """Whether the pass ran the same script as the failures: nobody can have broken or mended it in between."""
-    submitted, ended = [each.submitted for each in failures if each.submitted], [e.end for e in failures if e.end]
-    if not (passed.submitted and passed.end and submitted and ended):
+def _any_comparable(passes: Sequence[Run], failures: Sequence[Run]) -> bool:
+    """Whether a pass ran the same script as the failures: nobody can have broken or mended it in between."""
+    first = min(failures, key=lambda each: each.start.timestamp() if each.start else 0)
+    submitted = [each.submitted for each in failures if each.submitted]
+    if not (submitted and first.start and first.end):
         return False
-    if passed.task:
-        return passed.end >= min(each.start for each in failures if each.start)
-    return min(submitted) - _TOGETHER <= passed.submitted <= max(min(ended), *submitted) and (
-        passed.submitted >= min(submitted) or passed.end >= min(submitted) or len(failures) > 1
+    if first.task:
+        return any(each.end and each.end >= first.start for each in passes)
+    earliest, latest = min(submitted), max(first.end, *submitted)
+    return any(
+        earliest - _TOGETHER <= each.submitted <= latest and (each.end >= earliest or len(failures) > 1)
+        for each in passes
+        if each.submitted and each.end
     )

@@ -112,7 +112,7 @@ def _located(case: Case, verdict: Verdict, context: Context) -> Verdict:
 def _outage_witness(nodes: tuple[str, ...], outage: PastReason) -> Witness:
     by = f" by {outage.reason_by}" if outage.reason_by not in (None, "slurm", "root") else ""
     sentence = f"{hostlist.brief(nodes)} was taken out{by} at {moment(outage.start)}: “{mask(outage.reason)[:120]}”."
-    return Witness(nodes=nodes, sentence=sentence)
+    return Witness(nodes=nodes, sentence=sentence, is_about_the_node=True)
 
 
 def _out_of_memory_killer(run: Run, verdict: Verdict, context: Context) -> Verdict | None:
@@ -152,7 +152,12 @@ def _probe(case: Case, verdict: Verdict, context: Context) -> Iterator[Witness]:
         fits = may_explain(fault.cause, case, verdict)
         if nodes and fits and (not fault.cause.startswith(_ABOUT_A_PATH) or _on_its_path(case, verdict, fault)):
             said = f"{cause(fault.cause).title}." if fault.private else fault.summary
-            yield Witness(nodes=nodes, sentence=f"A probe agrees. {said}", cause=_cause_of(fault.cause, verdict))
+            yield Witness(
+                nodes=nodes,
+                sentence=f"A probe agrees. {said}",
+                is_about_the_node=True,
+                cause=_cause_of(fault.cause, verdict),
+            )
 
 
 def _taken_out(case: Case, verdict: Verdict, context: Context) -> Iterator[Witness]:

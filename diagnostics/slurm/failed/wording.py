@@ -56,7 +56,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
         confidence=verdict.confidence,
         blame=verdict.blame,
         blamed_nodes=verdict.nodes,
-        drain_reason=f"{cause(verdict.cause).title} (job {run.id})" if in_service else "",
+        drain_reason=f"drainbot: {cause(verdict.cause).title}" if in_service else "",
         severity=Severity.WARNING if run.state == "COMPLETED" and not in_service else found.severity,
         evidence=tuple(_evidence(failure, viewer)),
         next_steps=_steps(failure) or found.next_steps,
@@ -88,9 +88,12 @@ def _sentences(failure: Failure, viewer: Viewer) -> Iterator[str]:
     elif verdict.blame is Blame.NODE and verdict.cause != "failure.node-failure":
         yield f"{cause(verdict.cause).title}."
     yield from _numbers(failure, viewer)
-    if verdict.witness:
+    sees_nodes = viewer.sees(Private.NODES) and viewer.sees(Private.EVENTS)
+    if verdict.witness and (sees_nodes or not verdict.witness.is_about_the_node):
         yield verdict.witness.sentence
     yield _ending(run, verdict, f"Job {run.id}" if len(failure.cases) > 1 else "It")
+    if not viewer.sees(Private.NODES):
+        return
     if _all_on_one_node(failure):
         yield f"All of them ran on {run.node_list}, but nothing shows that they would pass elsewhere."
     if verdict.nodes:
@@ -268,7 +271,7 @@ def _evidence(failure: Failure, viewer: Viewer) -> Iterator[Evidence]:
             lines = [line[-2000:] for line in file.text[-20_000:].splitlines() if line.strip()]
             if masked := mask("\n".join(lines)).splitlines()[-_LAST_LINES:]:
                 yield Evidence(f"the end of {file.path}", "\n".join(clip(line, 300) for line in masked))
-    if witness and viewer.sees(Private.JOBS):
+    if witness and not viewer.hidden:
         yield from witness.evidence
     rows = [f"{each.id} {each.state} {each.exit} {each.node_list}" for each in (*run.earlier[-5:], run)]
     odd = [step for step in run.steps if step.state != "COMPLETED"][:6]

@@ -3,10 +3,7 @@
 They need an environment with pytorch and mpi4py, so only the benchmark runs them. node07 has lost /data.
 """
 
-import subprocess
-
-from deploy.sandbox.cluster.cluster import CLUSTERCTL
-from tests.live.failed.stage import Staged
+from tests.live.failed.stage import Staged, copy_in
 
 NAME = "pytorch"
 TRAIN = """
@@ -33,16 +30,7 @@ SOUND, WITH_NODE07 = "-w node[01-03] --mem=900", "-w node[05-07] --mem=900"
 
 
 def prepare(cluster, environment):
-    with subprocess.Popen(["tar", "-C", environment, "-c", "."], stdout=subprocess.PIPE) as tar:
-        unpack = [
-            "env",
-            f"SANDBOX_NAME={cluster.name}",
-            CLUSTERCTL,
-            "exec",
-            "ctl",
-            "mkdir /home/env; tar -C /home/env -x",
-        ]
-        subprocess.run(unpack, stdin=tar.stdout, check=True)
+    copy_in(cluster, environment, "/home/env")
     cluster.write("ctl", "/home/train.py", TRAIN)
     for node in cluster.nodes:  # its scripts name the folder that it was made in
         cluster.run(node, f"mkdir -p $(dirname {environment}) /data; ln -s /home/env {environment}")

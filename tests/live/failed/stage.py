@@ -2,9 +2,11 @@
 
 import asyncio
 import shlex
+import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from deploy.sandbox.cluster.cluster import CLUSTERCTL
 from diagnostics.slurm.failed.answer import why_failed
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.viewer import UNRESTRICTED
@@ -69,6 +71,12 @@ def configure(cluster, settings=SETTINGS):
     for node in cluster.nodes:
         cluster.run(node, "systemctl restart slurmd")
     cluster.wait_for("ctl", "states=$(sinfo -hN -o %t) && ! grep -qE 'unk|\\*' <<<\"$states\"")
+
+
+def copy_in(cluster, folder, target):
+    with subprocess.Popen(["tar", "-C", folder, "-c", "."], stdout=subprocess.PIPE) as tar:
+        unpack = [CLUSTERCTL, "exec", "ctl", f"mkdir {target}; tar -C {target} -x; chmod 755 {target}"]
+        subprocess.run(["env", f"SANDBOX_NAME={cluster.name}", *unpack], stdin=tar.stdout, check=True)
 
 
 def submit(cluster, cases):

@@ -9,7 +9,7 @@ from deploy.sandbox.cluster import Cluster
 from diagnostics.slurm.failed.answer import why_failed
 from diagnostics.transport.replay import Recorder
 from diagnostics.viewer import UNRESTRICTED
-from tests.live.failed import cases, habits, mixed, stage
+from tests.live.failed import cases, habits, mixed, pipelines, stage
 
 RECORDINGS = Path(__file__).parents[2] / "recordings" / "failed"
 
@@ -17,7 +17,7 @@ RECORDINGS = Path(__file__).parents[2] / "recordings" / "failed"
 @pytest.mark.long
 @pytest.mark.records
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("scene", [cases, habits, mixed], ids=lambda scene: scene.NAME)
+@pytest.mark.parametrize("scene", [cases, habits, mixed, pipelines], ids=lambda scene: scene.NAME)
 async def test_staged_failures(scene, slurm_version, recording):
     with Cluster(slurm_version, nodes=stage.NODES) as cluster:
         stage.configure(cluster)
