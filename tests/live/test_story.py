@@ -34,18 +34,23 @@ async def test_from_a_question_to_the_audit_log(cluster, tmp_path, recording):
 
     async with (
         demo_stack(tmp_path, cluster, ack_seconds=30) as (slack, settings),
-        chat_page(slack, viewport={"width": 1100, "height": 800}) as page,
+        chat_page(slack, viewport={"width": 1280, "height": 860}) as page,
     ):
         await send(page, f"/why-pending {scene.STUCK_JOB}")
         await slack.message("will never start", only_for=slack.alice)
         await sees("Share to channel", "1-why-pending")
-        await send(page, "/why-node node[02-03]")
-        await slack.message("chown munge", only_for=slack.alice, within=60)
+        await slack.message("already out when I began", within=60)
+        await send(page, "/drainbot status")
+        await sees("Open incidents", "2-status")
+        await send(page, "@drainbot why are node02 and node03 down?")
+        answer = await slack.message("chown munge", public=True, button="Check again", within=60)
+        await page.goto(f"{slack.url}/#{slack.ops.id}/{answer.thread_ts}")
         await sees("Check again", "2-why-node")
         if recording:
             await page.screenshot(path=SCREENSHOT)
+        await page.get_by_role("button", name="Close thread").click()
         await send(page, "/drain-report")
-        await sees("4 of 6 nodes out", "3-drain-report")
+        await sees("4 of 8 nodes out · ", "3-drain-report")
 
         await press(page, "Resume…")  # of the last row: a person's drain
         await page.get_by_label("What was fixed?").fill("PSU replaced")
@@ -65,10 +70,41 @@ async def test_from_a_question_to_the_audit_log(cluster, tmp_path, recording):
         await slack.message("PSU swap, OPS-42", only_for=slack.kim)
         await sees("Only visible to you", "8-audit")
 
-        await send(page, "/why-pending dcos /shop/web")
-        await sees("80 short", "9-marathon")
+        await page.get_by_role("link", name="drainbot").click()
+        await page.get_by_role("link", name="Home").click()
+        await sees("of 4 agents out", "9-home")
+        await page.get_by_role("link", name="Messages").click()
+        await send(page, "why is /shop/web not starting?")
+        await sees("80 short", "10-marathon")
         assert slack.violations == []
 
     entries = json.loads(drainbot("audit", "node05", "--config", settings, "--json").stdout)["entries"]
     [attempt] = [entry for entry in entries if entry["kind"] == "action.attempted"]
     assert attempt["data"]["before"]["reason"] == "PSU swap, OPS-42"
+
+
+@pytest.mark.long
+async def test_a_black_hole_is_found_drained_mended_tested_and_returned(cluster, tmp_path):
+    node = scene.BLACK_HOLE
+
+    async def have_approved():
+        """The form comes with its note filled in."""
+        assert await slack.alice.submit(await slack.alice.modal(node, within=90)) == {}
+        await slack.kim.click(await slack.message(node, button="Approve", within=90), "Approve")
+
+    async with demo_stack(tmp_path, cluster, ack_seconds=30) as (slack, _):
+        await slack.message(node, button="Acknowledge", within=120)
+        await slack.alice.mention(f"is something wrong with {node}?")
+        found = await slack.message("chmod 1777 /tmp", button="Check again", within=90)
+        await slack.alice.click(found, "Drain…")
+        await have_approved()
+        await slack.message(f"Done: drain {node}", within=90)
+
+        await asyncio.to_thread(cluster.mend, scene.BLACK_HOLE_FAULT, node)
+        await slack.alice.command(f"/drainbot test {node} opened /tmp again")
+        await have_approved()
+        await slack.message("its test job passed", within=240)
+        assert await asyncio.to_thread(cluster.node_state, node) == "idle"
+        await slack.alice.command("/drainbot status")
+        assert "failing" not in (await slack.message("nodes out", only_for=slack.alice, within=60)).text
+        assert slack.violations == []
