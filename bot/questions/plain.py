@@ -76,7 +76,7 @@ def _about_nodes(sentence: Sentence, names: Mapping[Cluster, Names]) -> list[Com
             commands.append(Command("why-node", fold(nodes), cluster.name))
             seen.update(nodes)
     for cluster, known in names.items():  # asked all the same, so that the reply says what is wrong with the name
-        for word in sentence.unknown_nodes(known):
+        for word in sentence.unknown_nodes(known) if known.nodes or cluster is next(iter(names)) else ():
             if word not in seen and not any(other.spelling(word) for other in names.values()):
                 commands.append(Command("why-node", word, cluster.name))
                 seen.add(word)

@@ -30,6 +30,7 @@ _QUANTITY = re.compile(
 )
 _OTHER_NUMBER = re.compile(r"(?:incident|request|ticket|rack|node|agent|gpu|rank|code|error|xid)[\s#]*$", re.IGNORECASE)
 _SPACED_NAME = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]+) ([0-9]+)" + _END)
+_LIKE_A_NODE = re.compile(r"(?!job|slurm)[a-z][a-z-]+([0-9]+|\[[0-9,-]+])", re.IGNORECASE)
 _APP = re.compile(r"(?<![^\s(])/[a-z0-9][a-z0-9./-]*")
 _OWNER = re.compile(
     r"([A-Za-z0-9_.-]+)['\u2019]s (?:\w+ )?jobs?|(?:\buser[:=] ?|(?<![\w<])@)([A-Za-z0-9_][\w.-]*\w)", re.ASCII
@@ -112,7 +113,9 @@ class Sentence:
         return list(dict.fromkeys(found))
 
     def unknown_nodes(self, names: Names) -> list[str]:
-        """Words that are written like this cluster's nodes, and name none."""
+        """Words that are written like this cluster's nodes, and name none. If its names are unknown, like any node."""
+        if not names.nodes:
+            return [word for word in self.words if _LIKE_A_NODE.fullmatch(word)]
         numbered = [word for word in self.words if re.search("[0-9]", word) and not _nodes_in(word, names)]
         return [word for word in numbered if names.looks_like_a_node(word) or names.nearest_node(word)]
 

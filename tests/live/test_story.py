@@ -34,7 +34,7 @@ async def test_from_a_question_to_the_audit_log(cluster, tmp_path, recording):
 
     async with (
         demo_stack(tmp_path, cluster, ack_seconds=30) as (slack, settings),
-        chat_page(slack, viewport={"width": 1280, "height": 860}) as page,
+        chat_page(slack, viewport={"width": 1280, "height": 950}) as page,
     ):
         await send(page, f"/why-pending {scene.STUCK_JOB}")
         await slack.message("will never start", only_for=slack.alice)

@@ -1,16 +1,24 @@
 """Plain questions, the Home tab and several clusters, on the recording of the demo's cluster."""
 
+import asyncio
 import re
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 
+from bot.ledger.follows import all_follows
+from bot.people import privacy
 from deploy.docs import DOCS
 from deploy.sandbox.demo.scene import RECORDING
 from deploy.sandbox.mesos import LocalMesos
+from diagnostics.findings import Finding, Report
 from diagnostics.mesos.site import MarathonSite
 from diagnostics.slurm.site import SlurmSite
+from diagnostics.system import JobPhase
 from diagnostics.transport.replay import Replay
+from diagnostics.viewer import Private, Viewer
 from handlers.slack import answers
 from handlers.slack.dispatcher import Dispatcher
 from tests.handlers.slack.rig import MUNGE_LOG, Counted, bot_on
@@ -148,3 +156,44 @@ async def test_home_refuses_in_the_tab_and_sends_no_message(start):
         await slack.alice.open_home()
         await slack.alice.home("not among those who may use")
         assert slack.messages() == []
+
+
+async def test_a_cluster_whose_names_cannot_be_read_is_still_asked_about_the_node(start):
+    async with start() as slack:  # this controller cannot list its partitions
+        await slack.alice.mention("is node9 all right?")
+        await slack.message("Slurm has no node named node9")
+
+
+async def test_home_shows_an_approver_what_waits_for_them(start):
+    async with start(loops=True, approvals={"approvers": "S0ONCALL"}) as slack:
+        await slack.alice.command("/drainbot resume n2")
+        await slack.alice.submit(await slack.alice.modal("PSU"), note="PSU replaced")
+        await slack.message(button="Approve")
+        for person in (slack.kim, slack.bob):
+            await person.open_home()
+        assert "Waiting for your approval\n• resume n2" in (await slack.kim.home("hpc1")).text
+        assert "your approval" not in (await slack.bob.home("hpc1")).text
+
+
+async def test_a_follower_is_told_no_more_than_they_may_see_by_then(slack, ledger, monkeypatch):
+    for person in (slack.alice, slack.bob):
+        await person.command("/drainbot follow 2")
+        await slack.message("when job 2 starts", only_for=person)
+    cluster = slack.routes.services.clusters["hpc1"]
+    monkeypatch.setattr(privacy, "channel_viewer", AsyncMock(return_value=Viewer(hidden=frozenset({Private.JOBS}))))
+    monkeypatch.setattr(cluster.system, "job_phases", AsyncMock(return_value={"2": JobPhase.RUNNING}))
+    polling = asyncio.create_task(slack.routes.loops["following"]())
+    await slack.message("Job 2 has started", direct_to=slack.alice)
+    told = await slack.message("stopped following job 2", direct_to=slack.bob)
+    polling.cancel()
+    await asyncio.wait([polling])
+    assert "started" not in told.text
+    assert [follow.user for follow in await all_follows(ledger)] == [slack.alice.id]
+
+
+async def test_a_node_with_two_findings_has_one_resume_button(slack, monkeypatch):
+    finding = Finding(cause="unknown", subjects=("node05",), summary="One.", actions=("resume",))
+    report = Report(findings=(replace(finding, subjects=("node05", "node06")), finding))
+    monkeypatch.setattr(answers, "answer", AsyncMock(return_value=report))
+    await slack.alice.command("/why-node node[05-06]")
+    assert (await slack.message("One.")).buttons.count("Resume…") == 1
