@@ -53,7 +53,7 @@ class SlackSettings(Section):
     askers: People = ()
     """Ids of the users and user groups who may use the bot at all. Unset: anybody in the organisation."""
     teams: Names = ()
-    """On Enterprise Grid, the ids of the organisation's other workspaces. People of any other count as outsiders."""
+    """Ids of further workspaces whose people count as colleagues. Those of your own Enterprise Grid always do."""
     command_prefix: Annotated[str, _like(r"[a-z0-9-]{0,18}", "up to 18 small letters, digits and dashes")] = ""
     """Put before each slash command's name, where another app has taken it: `hpc-` gives `/hpc-why-node`."""
 
