@@ -33,7 +33,7 @@ _DAEMONS_LOG = r"slurm(?:ctl)?d version \S+ started|\b_slurm_rpc_|\bsched: |Laun
 _OF_A_STEP = r"\[\d+\.\w+\]|\b(?:srun|slurmstepd)\b|slurm_script"
 _MOST_JOBS = 3  # a daemon's log of more is about the cluster, and there jobs fail all day
 # A service logs errors and goes on, so its last one is no ending.
-_KEEPS_RUNNING = r"^.{0,40}\d\d:\d\d:\d\d|^\S+ +\| |\b(?:listening|serving|server|service|daemon|agent)\b"
+_KEEPS_RUNNING = r"^.{0,40}\d\d:\d\d:\d\d|^\S+ +\| |^ssh: |\b(?:listening|serving|server|service|daemon|agent)\b"
 
 
 class JobOutput:

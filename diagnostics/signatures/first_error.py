@@ -29,6 +29,9 @@ _WARNING = re.compile(
     re.IGNORECASE,
 )
 _CARRYING_ON = re.compile(r"\b(?:retrying|will retry|falling back|continuing)\b", re.IGNORECASE)
+_SUCCEEDED = re.compile(
+    r"\b(?:successfully|normal termination|total wall time|(?:exit|return) code:? 0)\b", re.IGNORECASE
+)
 _DROPPED = ("Exception ignored", "--- Logging error")
 _CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause", re.IGNORECASE)
 _SURVIVED_AFTER = {Role.SURVIVABLE: 25, Role.LAST_WORDS: 8}  # lines of any kind before the next error
@@ -101,7 +104,7 @@ def _errors(block: Block) -> list[Hit]:
 
 
 def _is_a_warning(hit: Hit) -> bool:
-    if _WARNING.search(hit.before) or _CARRYING_ON.search(hit.after):
+    if _WARNING.search(hit.before) or (_CARRYING_ON.search(hit.after) and "srun:" not in hit.line):
         return True
     # Python prints a whole traceback for an exception that it drops, as it does in a destructor.
     above = [line for line in hit.above() if line.strip() and not line.startswith((" ", "\t"))]
@@ -115,11 +118,14 @@ def _progress(block: Block) -> list[int]:
 
 def _is_passed(hit: Hit, following: Hit | None, block: Block, progress: Sequence[int]) -> bool:
     """Whether the script went on after the error, or Python turned it into one that says more."""
+    below = block.lines.bare[hit.last + 1 : hit.last + 20]
+    if hit.signature.role is Role.LAST_WORDS and any(map(_SUCCEEDED.search, below)):
+        return True
     if most := _SURVIVED_AFTER.get(hit.signature.role):
         end = following.first if following else len(block.lines.bare)
         printed = sum(1 for line in block.lines.bare[hit.last + 1 : end] if line[:1].strip())
         return printed > most or bisect_right(progress, hit.first) < len(progress) - 1
-    chained = any(map(_CHAINED.search, block.lines.bare[hit.last + 1 : hit.last + 4]))
+    chained = any(map(_CHAINED.search, below[:3]))
     return chained and hit.signature.cause == "failure.program-error" and following is not None
 
 

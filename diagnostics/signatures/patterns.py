@@ -30,7 +30,8 @@ _SHORT_FORMS = {
     ),
     "{exception_at}": r'(?:^|\S: "?)[ \t|]*',  # a line's start, also after a host's name or in a group of exceptions
     "{exited}": (  # what leads up to an exit status, as shells, launchers and workflow engines report one
-        r"\b(?:exit(?:ed)?(?:\s+(?:with|an?|error|exit))*[\s_]*(?:code|status)|return[\s_]*code|WEXITSTATUS)"
+        r"\b(?:exit(?:ed)?(?:\s+(?:with|an?|error|exit))*[\s_]*(?:code|status)"
+        r"|return(?:ed)?[\s_]*(?:code|value|status)|err(?:or)?\s+code|WEXITSTATUS)"
         r"(?:\s+of)?[\s:=(]{1,12}"
     ),
     "{pending}": (

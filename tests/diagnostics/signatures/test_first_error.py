@@ -119,6 +119,7 @@ def test_the_error_that_ended_the_job_leads(log, cause):
         "gpu01:7:7 [0] NCCL INFO NET/Plugin : libnccl-net.so: cannot open shared object file",
         "E tensorflow/stream_executor/cuda/cuda_driver.cc:271] failed call to cuInit: CUDA_ERROR_NO_DEVICE",
         "ERROR: ld.so: object 'libx.so' from LD_PRELOAD cannot be preloaded (cannot open shared object file): ignored.",
+        "ERROR: no cache, so building one\nPipeline completed successfully",
         "Mean Error: 0.02\nStandardError: 0.1\nRMSError: 3e-4",
         "Note: The following floating-point exceptions are signalling: IEEE_UNDERFLOW_FLAG",
         "sigFpe : Enabling floating point exception trapping (FOAM_SIGFPE).",
