@@ -131,7 +131,8 @@ class Link:
             family=_FAMILIES.get(route.family, socket.AF_UNSPEC),
             local_addr=(route.bind_address, 0) if route.bind_address else None,
             kex_algs=_supported(kex, get_kex_algs()),
-            encryption_algs=_supported(ciphers, get_encryption_algs()),
+            # Of the ciphers that the config allows, AES-GCM goes first: asyncssh's ChaCha20 is several times dearer.
+            encryption_algs=sorted(_supported(ciphers, get_encryption_algs()), key=lambda name: "gcm" not in name),
             mac_algs=_supported(macs, get_mac_algs()),
             compression_algs=["zlib@openssh.com", "none"] if route.compression else ["none", "zlib@openssh.com"],
             known_hosts=trusted,

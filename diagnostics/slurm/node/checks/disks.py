@@ -17,7 +17,8 @@ FREE_SPACE = Command(
     "node.disks",
     rf"""{READ_CONF}
     for key in $keys; do
-      path=$(setting "$key" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g")
+      path=$(setting "$key")
+      case $path in *%*) path=$(echo "$path" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g") ;; esac
       case $key in TmpFS) : "${{path:=/tmp}}" ;; SlurmdSpoolDir) : "${{path:=/var/spool/slurmd}}" ;; esac
       [ -z "$path" ] || echo "$key $path" $(stat -L -c '%U %a' "$path" 2>&1 && stat -f -c '%S %b %a %c %d' "$path" &&
         findmnt -n -o OPTIONS -T "$path" | tail -n 1 | tr , '\n' | grep -xE 'ro|noexec')

@@ -28,7 +28,7 @@ files() {
 }
 confs=$(files "$conf")
 settings() { sed -nE "s/^\s*($1)\s*=\s*\"?([^\"#[:space:]]*).*/\2/Ip" $confs /dev/null; }
-setting() { settings "$1" | tail -n 1; }
+setting() { sed -nE "/^\s*($1)\s*=\s*\"?([^\"#[:space:]]*).*/I { s//\2/; h }; \$ { x; p }" $confs /dev/null; }
 """
 
 
