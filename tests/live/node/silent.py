@@ -136,6 +136,9 @@ FAULTS = {
         "Errors are rising",
     ),
     "scratch-read-only": Silent("node.disk-read-only", "mount -o remount,ro /scratch", "mount -o remount,rw /scratch"),
+    "scratch-noexec": Silent(
+        "node.mount-options", "mount -o remount,noexec /scratch", "mount -o remount,exec /scratch"
+    ),
     "home-gone": Silent(
         "node.mount-missing",
         "mkdir -p /srv/home; mount --bind /home /srv/home; umount -l /home",
