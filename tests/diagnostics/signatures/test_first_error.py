@@ -81,6 +81,8 @@ def test_the_failed_node_is_the_one_that_srun_names():
         ("Process `align` terminated with an error exit status (137)", "killed"),
         ('Can\'t call method "run" on an undefined value at -e line 1.', "program-error"),
         ("tar: Error is not recoverable: exiting now", "program-error"),
+        ("MPIDI_OFI_handle_cq_error(1059): OFI poll failed (Input/output error - CANCELED)", "network"),
+        ("job.sh: 31: solver: not found", "not-found"),
         ("Command exit status:\n  127", "not-found"),
         ("[04:10:11][solver][ERROR] - the mesh has no cells", "program-error"),
         (
