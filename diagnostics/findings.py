@@ -122,6 +122,7 @@ class PendingJobs:
 
     user: str  # empty for the whole cluster
     count: int
+    whole: bool = True  # otherwise only those that the asker may see are counted
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

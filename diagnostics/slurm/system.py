@@ -44,9 +44,12 @@ class Slurm(System):
         self._slurmd_timeout: int | None = None
 
     async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
-        from diagnostics.slurm.pending.answer import why_pending
+        from diagnostics.slurm.pending.answer import NotInSight, why_pending
 
-        report = await why_pending(self.transport, subject, viewer, self._job_batches)
+        try:
+            report = await why_pending(self.transport, subject, viewer, self._job_batches)
+        except NotInSight:
+            return await self.why_failed(subject, viewer)
         if report.findings:
             return report
         from diagnostics.slurm.failed.answer import or_why_failed  # slow to import, and seldom needed here

@@ -10,18 +10,22 @@ from diagnostics.slurm.client.records import JOB_EXTRAS, Records, in_full, is_fo
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
 from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
+from diagnostics.slurm.pending.not_pending import not_in_queue, not_pending
 from diagnostics.slurm.pending.reading.ancestry import with_ancestors
 from diagnostics.slurm.pending.reading.batches import Batches
 from diagnostics.slurm.pending.reading.rounds import informed_judge
 from diagnostics.slurm.pending.rules.judge import Judge
 from diagnostics.slurm.pending.subject import Subject, parse_subject
 from diagnostics.slurm.pending.wording.job import job_findings
-from diagnostics.slurm.pending.wording.not_pending import not_in_queue, not_pending
 from diagnostics.slurm.pending.wording.privacy import sees
 from diagnostics.slurm.pending.wording.summaries import summarise
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
-from diagnostics.viewer import UNRESTRICTED, Private, Viewer
+from diagnostics.viewer import UNRESTRICTED, Hidden, Private, Viewer
+
+
+class NotInSight(Hidden):
+    """The queue holds no such job that the asker may see. Accounting may still know it as one of theirs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +66,7 @@ async def _judge_jobs(transport: Transport, job_ids: set[str]) -> JudgedJobs:
 async def _one_job(transport: Transport, asked: Subject, judged: JudgedJobs, viewer: Viewer) -> Report:
     read, name = judged.records[asked.job], asked.job + asked.component
     if not (sees(viewer, read.jobs[0]) if read.jobs else viewer.sees(Private.JOBS) and viewer.sees(Private.PAST_JOBS)):
-        raise viewer.no_such_job(asked.job)
+        raise NotInSight(viewer.no_such_job(asked.job))
     if not read.jobs:
         return await not_in_queue(transport, asked.job)
     if asked.component and not any(job.id == name for job in read.jobs):
@@ -98,6 +102,4 @@ async def _many_jobs(transport: Transport, user: str, viewer: Viewer) -> Report:
     related, unread_parents = await with_ancestors(transport, jobs, [call]) if user else (jobs, ())
     judge = await informed_judge(transport, related, brief=True)
     unread += [*unread_parents, *judge.facts.unread, *([] if extras.ok else [extras.unread()])]
-    if not viewer.sees_job(user):
-        unread.append(Unread("other users' jobs", "this cluster keeps them private, so they are not counted"))
     return replace(await compute(summarise, shown, judge, user, viewer), unread=tuple(unread), read_at=listing.at)

@@ -232,3 +232,27 @@ async def test_with_nothing_to_wait_for_it_does_not_say_waiting(site):
         site.stage("cp /tmp/slurm.conf /etc/slurm/slurm.conf; systemctl restart slurmctld; await 'sinfo >/dev/null'")
     assert found.outlook == "unknown"
     assert "drainbot found nothing that holds it" in found.summary
+
+
+@long
+async def test_parts_whose_licences_add_up_to_more_than_there_are(site, slurm_version):
+    """22.05 tests each part by itself, and starts the job. Later versions refuse it."""
+    site.stage("run holder bob -N6 --exclusive; submit job alice -L matlab:2 : -L matlab:1 || true")
+    assert ("job" in site.ids) == (slurm_version == "22.05")
+    if "job" in site.ids:
+        assert (await site.ask()).outlook == "waiting"
+        site.stage("scancel $holder")
+        site.starts()
+
+
+@long
+async def test_a_licence_with_a_line_for_each_layer(site, slurm_version):
+    if slurm_version < "25.05":
+        pytest.skip("hierarchical resources came with Slurm 25.05")
+    layers = "[{nodes: ['node[01-04]'], count: 8}, {nodes: ['node[05-06]'], count: 2}]"
+    site.cluster.write("ctl", "/etc/slurm/resources.yaml", f"- {{resource: flat, mode: MODE_1, layers: {layers}}}\n")
+    site.stage("""systemctl restart slurmctld; await '[ $(scontrol -o show licenses | grep -c =flat) = 2 ]'
+        run holder bob -N6 --exclusive; submit job alice -L flat:5""")
+    assert (await site.ask()).outlook == "waiting"
+    site.stage("scancel $holder")
+    site.starts()

@@ -82,7 +82,7 @@ class Forecast:
         if self._needs_empty_nodes:
             return ("node",)
         asked = {"gres": tuple(dict.fromkeys(f"gres/{gres.name}" for gres in self.place.request.gres))}
-        asked |= {"cpu": ("cpu",), "mem": ("mem",)}
+        asked |= {"cpu": ("cpu",), "mem": ("mem",) if self.place.facts.selects("MEMORY") else ()}
         short = [kind for kind in asked if not self.fits(self.usable or self.in_service, self.place.facts.now, kind)]
         return tuple(name for kind in short or asked for name in asked[kind])
 

@@ -59,7 +59,11 @@ class Wait:
         forecast, place = self.forecast, self.forecast.place
         wanted = [units.amount(place.charge.get(name, 1), name) for name in forecast.short_of]
         if forecast.short_of == ("node",):
-            wanted = [count(place.nodes, "whole node")]
+            wanted = [
+                count(place.nodes, "whole node")
+                if place.whole_nodes
+                else f"all the memory of {count(place.nodes, 'node')}"
+            ]
         elif place.request.gres and not any(name.startswith("gres/") for name in forecast.short_of):
             wanted[-1] += f" beside the free {units.noun(f'gres/{place.request.gres[0].name}')}s"
         values = {"wanted": listed(wanted)}
@@ -136,9 +140,8 @@ class Wait:
     def _behind(self) -> Obstacle | None:
         """The jobs ahead explain nothing unless they, in turn, have something to wait for."""
         forecast, facts = self.forecast, self.forecast.place.facts
-        under_way = facts.reservations or any(
-            not _is_idle(group) for group in forecast.place.all_nodes if not group.out
-        )
+        busy = any(not _is_idle(group) for group in forecast.place.all_nodes if not group.out)
+        under_way = busy or (facts.reservations and any(plan.start and plan.start > facts.now for plan in self._claims))
         return self._waiting("job.priority/first-claim", {}) if self._has_jobs_ahead and under_way else None
 
     def _just_eligible(self) -> Obstacle | None:

@@ -36,13 +36,14 @@ def summarise(jobs: Iterable[Job], judge: Judge, user: str, viewer: Viewer) -> R
             groups.setdefault((first.outlook, first.identity, first.values.get("partition")), []).append(diagnosis)
     ordered = sorted(groups.values(), key=lambda group: (rank(group[0].first.outlook), -len(group)))
     findings = tuple(_finding(group, judge, viewer, n < _MOST_WITH_FIXES, not user) for n, group in enumerate(ordered))
-    pending = PendingJobs(user, len(worst))
+    pending = PendingJobs(user, len(worst), whole=viewer.sees_job(user))
     tally = Counter(diagnosis.first.outlook for diagnosis in worst.values())
     return Report(headline=headline(pending, tally), findings=findings, pending_jobs=pending)
 
 
 def headline(pending: PendingJobs, tally: Counter[Outlook]) -> str:
-    total = f"{pending.user or 'The cluster'} has {count(pending.count, 'pending job')}"
+    jobs = count(pending.count, "pending job")
+    total = f"{pending.user or 'The cluster'} has {jobs}" if pending.whole else f"You may see {jobs}"
     counts = listed([f"{tally[outlook]:,} {words}" for outlook, words in _OUTLOOKS.items() if tally[outlook]])
     return f"{total}: {counts}." if counts else f"{total}."
 

@@ -9,6 +9,8 @@ from diagnostics.slurm.client.accounting import Cap
 from diagnostics.slurm.client.jobs import Gres
 from diagnostics.slurm.client.queue import Load, PlannedJob, RunningJob
 from diagnostics.slurm.client.reservations import Reservation, parse_licences
+from diagnostics.slurm.pending.rules.judge import Judge
+from diagnostics.slurm.pending.wording.summaries import summarise
 from diagnostics.transport.commands import Output
 from diagnostics.viewer import Private, Viewer
 from diagnostics.words import moment
@@ -96,3 +98,9 @@ def test_private_data_changes_the_words_and_not_the_outlook(asked, facts, others
     for secret in secrets:
         assert secret in str(list(map(asdict, whole)))
         assert secret not in str(list(map(asdict, screened)))
+
+
+def test_a_summary_does_not_pass_the_askers_jobs_off_as_the_clusters():
+    jobs = [job()]
+    assert summarise(jobs, Judge(cluster(), jobs), "", ALICE).headline.startswith("You may see 1 pending job")
+    assert summarise(jobs, Judge(cluster(), jobs), "alice", ALICE).headline.startswith("alice has 1 pending job")
