@@ -47,6 +47,7 @@ class Notice:
 @dataclass(slots=True)
 class _Memory:
     announced: set[str] = field(default_factory=set)  # nodes; the cluster's own name, if it cannot be seen
+    held_back: set[str] = field(default_factory=set)  # those of them for which a mute kept the call back
     out: set[str] = field(default_factory=set)  # at the last look
     failures: int = 0
     mute_until: datetime | None = None
@@ -59,6 +60,7 @@ class Standby:
     ) -> None:
         """`say` raises CannotAnswer if it should be tried again."""
         self._ledger, self._urls, self._say = ledger, settings.alertmanager.url, say
+        self._has_channel = bool(settings.slack.incident_channel)
         self._clusters = {cluster: _Memory() for cluster in clusters if cluster.site.watch_seconds}
         self._unsaid: list[Notice] = []
         self._writable: list[bool] = []  # at the latest looks
@@ -106,13 +108,16 @@ class Standby:
     async def _remember(self, name: str, memory: _Memory) -> None:
         known = {node: a.incident for node, a in (await absences(self._ledger, name)).items() if not a.back_at}
         incidents = await load_many(self._ledger, filter(None, known.values()))
-        memory.announced = {node for node, number in known.items() if number and incidents[number].place}
+        told = {number for number, incident in incidents.items() if incident.place or not self._has_channel}
+        memory.announced = {node for node, number in known.items() if number in told}
         if typed(Watch, (await self._ledger.record(WATCHES, name)).value or {}).blind_now:
             memory.announced.add(name)
         memory.mute_until = await mute_end(self._ledger, name)
 
     async def _watch(self, cluster: Cluster, memory: _Memory) -> None:
         survey, name = await read_survey(cluster, {}), cluster.name
+        if memory.mute_until and memory.mute_until <= self._ledger.now():
+            memory.announced, memory.held_back = memory.announced - memory.held_back, set()
         if isinstance(survey, str):
             memory.failures += 1
             if memory.failures >= FAILURES_TO_BLIND and name not in memory.announced:
@@ -141,7 +146,9 @@ class Standby:
         memory.announced |= nodes
         muted = bool(memory.mute_until and now < memory.mute_until)
         self._unsaid.append(Notice(text=text, since=now, findings=findings, calls=not muted))
-        if not muted:
+        if muted:
+            memory.held_back |= nodes
+        else:
             fix = "\n".join(step_in_words(step) for finding in findings[:1] for step in finding.next_steps)
             about = {"summary": text, "description": " ".join(finding.summary for finding in findings[:3]), "fix": fix}
             labels = {"alertname": ALERT_NAME, "cluster": name, "severity": "critical", "nodes": fold(nodes)[:200]}

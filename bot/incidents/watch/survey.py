@@ -13,7 +13,7 @@ from diagnostics.findings import Finding
 from diagnostics.system import NodeOut, Survey
 
 READ_SECONDS = 60
-OUTCOME_SECONDS = 10
+OUTCOME_SECONDS = 120
 
 log = structlog.get_logger()
 

@@ -31,6 +31,7 @@ from diagnostics.viewer import UNRESTRICTED
 SETTLE = timedelta(seconds=5)  # for stragglers, and for the moment of silence that follows a good resume
 FAILURES_TO_BLIND = 3
 FIRST_PROBE_SECONDS, PROBE_SECONDS = 45, 240  # the first one holds up the announcement
+WAIT_FOR_OUTCOMES_SECONDS = 3
 MOST_PROBES = 3
 LONGEST_BETWEEN_PROBES = timedelta(hours=1)
 BETWEEN_LOOKS_BACK = timedelta(minutes=5)
@@ -47,6 +48,7 @@ class Watcher:
         self.probes: dict[int | None, asyncio.Task[Probe]] = {}  # by incident; None: of the nodes that have none
         self._probed: dict[int, datetime] = {}
         self._black_holes: dict[str, Finding] = {}
+        self._outcomes: asyncio.Task[dict[str, Finding] | None] | None = None
         self._alerted: set[str] = set()  # nodes with a new alert, to be probed at once
         self._failures: list[datetime] = []
         self._watched_since: datetime | None = None  # without a gap
@@ -65,9 +67,10 @@ class Watcher:
                     log.warning("cannot record what the watcher sees", cluster=self._cluster.name, why=str(error))
                     await asyncio.sleep(self._every.total_seconds())
         finally:
-            for task in self.probes.values():
+            tasks = [task for task in (*self.probes.values(), self._outcomes) if task]
+            for task in tasks:
                 task.cancel()
-            await asyncio.gather(*self.probes.values(), return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _wait(self, latest_alert: Record) -> None:
         """Until the next poll is due, or any replica has received an alert."""
@@ -113,8 +116,7 @@ class Watcher:
 
     async def _see(self, survey: Survey, ended: dict[int | None, Probe]) -> None:
         ledger, name = self._ledger, self._cluster.name
-        if (black_holes := await read_black_holes(self._cluster)) is not None:
-            self._black_holes = black_holes
+        await self._read_outcomes()
         viewer = await channel_viewer(self._cluster) if ended else UNRESTRICTED
         snapshot = await read_state(ledger, name, [*(node.name for node in survey.out), *self._black_holes])
         state = snapshot.state
@@ -148,6 +150,13 @@ class Watcher:
         self.probes = {key: task for key, task in self.probes.items() if key not in ended}
         self._start_probes(state)
         await record_lost_jobs(ledger, self._cluster, state)
+
+    async def _read_outcomes(self) -> None:
+        """Slow accounting must not hold up a page, so a read that takes long is left for a later poll."""
+        self._outcomes = self._outcomes or asyncio.create_task(read_black_holes(self._cluster))
+        if (await asyncio.wait([self._outcomes], timeout=WAIT_FOR_OUTCOMES_SECONDS))[0]:
+            found, self._outcomes = self._outcomes.result(), None
+            self._black_holes = self._black_holes if found is None else found
 
     async def _missed(self, state: ClusterState, last_look: datetime) -> list[PastReason]:
         if not state.watch.started:

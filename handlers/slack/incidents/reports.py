@@ -70,7 +70,7 @@ class Reports:
     async def _page(
         self, conversation: Conversation, name: str, since: datetime, public: bool, start: int = 0
     ) -> slack.Message:
-        viewer = await self._viewer(conversation, name, public)
+        viewer = await self._viewer(conversation, name, conversation.channel if public else None)
         return await self._render(name, since, viewer, not (public or conversation.direct or start), start)
 
     async def _render(self, name: str, since: datetime, viewer: Viewer, shareable: bool, start: int) -> slack.Message:
@@ -84,12 +84,14 @@ class Reports:
         )
         return handover_page(handover, start)(await handover_layout(self._routes, handover, shareable))
 
-    async def _viewer(self, conversation: Conversation, name: str, public: bool) -> Viewer:
+    async def _viewer(self, conversation: Conversation, name: str, channel: str | None) -> Viewer:
         """Where a cluster hides anything, only operators may ask, and a channel gets only what anybody may see."""
         if not (cluster := self._routes.services.clusters.get(name)):
             raise BadInput(f"{name} is no longer in the settings; ask in a terminal.")
         viewer = await admit(cluster, await self._routes.identify(conversation), Shows.ANYTHING)
-        return await channel_viewer(cluster) if public else viewer
+        if channel and channel == self._routes.services.settings.slack.incident_channel:
+            return await channel_viewer(cluster)  # it is told of nodes in any case
+        return await admit(cluster, CHANNEL, Shows.NODES) if channel else viewer
 
     async def _rca(self, conversation: Conversation, text: str) -> None:
         try:
@@ -99,8 +101,8 @@ class Reports:
                 raise
             await self._offer_latest(conversation)
             return
-        viewer = await self._viewer(conversation, incident.cluster, public=True)
         thread = incident.place.replies if incident.place else Place(conversation.channel, conversation.thread)
+        viewer = await self._viewer(conversation, incident.cluster, thread.channel)
         if await self._workspace.has_outsiders(thread.channel):
             raise BadInput("People of another organisation are in that channel; run drainbot rca in a terminal.")
         [latest] = await self._ledger.entries(Query(topic=incident.topic), last=1)
@@ -132,6 +134,8 @@ class Reports:
         incidents = await load_many(self._ledger, range(latest, max(0, latest - MOST_OFFERED), -1))
         if not incidents:
             raise BadInput("There has been no incident yet, so there is nothing to report on.")
+        for name in {incident.cluster for incident in incidents.values()} & self._routes.services.clusters.keys():
+            await self._viewer(conversation, name, conversation.channel if conversation.aloud else None)
         await conversation.reply(document("incidents/choose", incidents=list(incidents.values())[::-1]))
 
 

@@ -1,5 +1,6 @@
 """Relapses, silences and closing by hand: who is called, and when."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from bot.incidents import responses, silences
 from bot.incidents.records import IncidentEvent
 from bot.incidents.status import status_of
+from bot.incidents.watch import watcher
 from tests.bot.incidents.rig import KIM, MUNGE, SLURMD, Rig
 
 HOUR = timedelta(hours=1)
@@ -137,3 +139,14 @@ async def test_a_relapse_before_the_proof_is_counted_and_its_call_names_only_tha
     await rig.poll()
     assert [one.relapses for one in await rig.incidents()] == [{"n2": 1}]
     assert await rig.texts(IncidentEvent.PAGED) == ["This is happening again. n2: The epilog failed."]
+
+
+async def test_accounting_that_hangs_holds_up_no_page_and_clears_no_black_hole(rig, monkeypatch):
+    monkeypatch.setattr(watcher, "WAIT_FOR_OUTCOMES_SECONDS", 0.01)
+    rig.system.holes = ["n1"]
+    await rig.poll()
+    rig.system.black_holes = asyncio.Event().wait
+    await fail(rig, "n2")
+    await rig.poll(3, minutes=4)
+    assert [(one.nodes, one.resolved) for one in await rig.incidents()] == [(("n1",), None), (("n2",), None)]
+    rig.watcher._outcomes.cancel()

@@ -64,6 +64,7 @@ async def test_a_real_alertmanager_opens_an_incident_and_ends_it(rig, webhook, t
     assert (await rig.incidents())[0].resolved
 
 
+@pytest.mark.long
 async def test_an_alert_wakes_the_watcher_and_gets_the_diagnosis_under_it(rig, webhook):
     rig.system.faults["n1"] = "gpu.ecc"
     rig.system.survey = survey = AsyncMock(wraps=rig.system.survey)

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
+from unittest.mock import AsyncMock
 
 import pytest
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from bot.incidents.alertmanager import outbound
 from bot.incidents.alertmanager.check import check_alertmanager
 from bot.incidents.alertmanager.client import open_alertmanager
 from bot.incidents.records import title_of
+from bot.incidents.watch.standby import Standby
 from bot.settings import Settings
 from bot.settings.incidents import AlertmanagerSettings
 from deploy.sandbox.bot import Bot
@@ -133,3 +135,23 @@ async def test_a_bot_that_starts_while_slack_is_down_pages_and_a_dead_one_resolv
         await starting
         await slack.message("I cannot see hpc1", top_level=True)
     assert await server.states() == ["active"]
+
+
+async def test_an_outage_while_redis_is_full_is_an_alert_once_the_mute_is_over(rig, server, shared_redis):
+    await silences.mute(rig.ledger, KIM, "hpc1", timedelta(minutes=1), "")
+    standby = Standby(rig.ledger, [rig.cluster], Settings(alertmanager={"url": server.url}), AsyncMock())
+    rig.system.fail("n1")
+    shared_redis.client.config_set("maxmemory", 1)
+    try:
+        for _ in range(3):
+            await standby.look()
+        assert await server.get("alerts") == []
+        rig.time += timedelta(minutes=1)
+        await standby.look()
+        [alert] = await server.get("alerts")
+        assert (alert["labels"]["nodes"], alert["annotations"]["description"]) == ("n1", "munged is not running on n1.")
+    finally:
+        shared_redis.client.config_set("maxmemory", 0)
+    for _ in range(2):
+        await standby.look()
+    assert await server.get("alerts") == []

@@ -4,7 +4,6 @@ import pytest
 from structlog.testing import capture_logs
 
 from bot.incidents.watch.standby import Standby
-from bot.settings import Settings
 from handlers.slack.announcer import Announcer
 from handlers.slack.incidents.bulletins import Bulletins
 from handlers.slack.incidents.check import check_paging
@@ -68,12 +67,12 @@ async def test_one_direct_message_that_is_refused_holds_up_nothing(rig, slack):
     assert not [line for line in log if line["event"] == "will try again"]
 
 
-@pytest.mark.parametrize("trouble", ["is full", "cannot be reached"])
+@pytest.mark.parametrize("trouble", ["is full", pytest.param("cannot be reached", marks=pytest.mark.long)])
 async def test_without_a_ledger_that_is_said_once_and_outages_are_still_announced(rig, slack, shared_redis, trouble):
     def replica():
         announcer = Announcer(slack.routes)
         say = Bulletins(slack.routes, announcer, IncidentChannel(slack.routes, announcer, "C0OPS")).say_unrecorded
-        return Standby(rig.ledger, [rig.cluster], Settings(), say)
+        return Standby(rig.ledger, [rig.cluster], slack.routes.services.settings, say)
 
     async def look():
         for standby in replicas * 2:

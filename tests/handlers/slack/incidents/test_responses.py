@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+import pytest
+
 from bot.approvals import pins
 from bot.incidents.notes import add_note
 from bot.incidents.records import IncidentEvent
+from bot.incidents.watch.sweep import sweep
 from bot.ledger.entries import Draft
+from bot.people.privacy import channel_viewer
+from diagnostics.findings import Finding, Outlook
 from tests.bot.incidents.rig import KIM, MUNGE, finding
 from tests.handlers.slack.incidents.test_threads import open_incident
 
@@ -51,6 +56,7 @@ async def test_a_todo_is_ticked_off_from_the_handover(rig, slack):
     await slack.message("lee ticked off to-do 1.1", only_for=slack.lee)
 
 
+@pytest.mark.long
 async def test_a_long_handover_loses_no_note(rig, slack):
     await open_incident(rig, slack)
     for number in range(12):
@@ -95,3 +101,16 @@ async def test_a_pin_leads_on_the_card_and_in_the_handover_and_no_fault_found_is
     await slack.until(lambda: "keep it for the vendor" in incident.text)
     assert "No fault found now" not in incident.notification
     assert "keep it for the vendor" in (await rig.handover()).partition("## Pinned")[0]
+
+
+async def test_on_a_private_cluster_a_handover_is_for_operators_and_is_shared_without_jobs(rig, slack):
+    rig.system.stuck = [Finding(cause="job.x", subjects=("7",), summary="bob's job is stuck.", outlook=Outlook.NEVER)]
+    await sweep(rig.ledger, rig.cluster, 0)
+    await slack.message("bob's job is stuck")
+    rig.cluster.transport.replies["slurm.running-config"] = "PrivateData = jobs"
+    channel_viewer.cache_clear()
+    await slack.alice.command("/drainbot handover")
+    await slack.message("only operators get this answer", only_for=slack.alice)
+    await slack.kim.command("/drainbot handover")
+    await slack.kim.click(await slack.message("bob's job is stuck", only_for=slack.kim), "Share to channel")
+    assert "bob" not in (await slack.message("Handover for", public=True)).text
