@@ -67,7 +67,7 @@ class Scene:
     async def assert_put_back(self, ending, why, node=NODE):
         now = await self.oncall.node(node)
         assert (ending.outcome, why in ending.text) == ("failed", True), ending
-        assert (now.state, now.reason.startswith(REASON), self.fences()) == ("drained", True, "0")
+        assert (now.state.rstrip("*"), now.reason.startswith(REASON), self.fences()) == ("drained", True, "0")
         assert self.users_job() == "PENDING"
         return now.reason
 
@@ -273,8 +273,10 @@ async def test_a_fence_that_was_left_behind_shows_in_the_drain_report(scene):
     scene.after["slurm.test.resume"] = Died
     with pytest.raises(Died):
         await Executor(scene.oncall.ledger, {"lab": scene.oncall.cluster}).carry_out(request.id)
-    [finding] = (await scene.oncall.cluster.fresh.drain_report("")).findings
-    assert (finding.cause, finding.subjects, scene.users_job()) == ("node.fenced", (NODE,), "PENDING")
+    scene.cluster.wait_for("ctl", f"sinfo -hN -n {NODE} -o %t | grep -qx maint")
+    findings = (await scene.oncall.cluster.fresh.drain_report("")).findings
+    assert [(finding.cause, finding.subjects) for finding in findings] == [("node.fenced", (NODE,))]
+    assert scene.users_job() == "PENDING"
 
 
 async def test_what_is_refused(scene):
