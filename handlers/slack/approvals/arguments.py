@@ -1,14 +1,12 @@
 """Takes apart what follows a verb: a cluster, then nodes or jobs, then a note. `drain hpc1 node06 bad DIMM, OPS-77`."""
 
-import asyncio
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
 from bot.clusters import Cluster
-from diagnostics.errors import Refusal
-from diagnostics.hostlist import expand
+from bot.questions.names import names_of
+from diagnostics.hostlist import fold
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Routes
 from handlers.typed import tidy
@@ -42,7 +40,7 @@ async def parse(routes: Routes, conversation: Conversation, text: str, subject: 
         return Arguments(cluster, targets, _note(words[count:]))
     if assumed and words and not _NUMBERS.search(words[0]):  # in an incident's thread, all of it may be the note
         targets, count = "", 0
-    more = await _listed(cluster, words[count:])
+    more = await _more_nodes(cluster, words[count:])
     return Arguments(cluster, " ".join([targets, *more]).strip() or assumed, _note(words[count + len(more) :]))
 
 
@@ -61,18 +59,12 @@ def _count_jobs(words: list[str]) -> int:
     return next((count for count, word in enumerate(words[1:], 1) if not _JOBS.fullmatch(tidy(word))), len(words))
 
 
-async def _listed(cluster: Cluster, words: list[str]) -> list[str]:
+async def _more_nodes(cluster: Cluster, words: list[str]) -> list[str]:
     """The first words that are nodes too. Only the cluster can tell `gpu07` from `ib0`."""
-    names: dict[str, list[str]] = {}
-    with suppress(Refusal):
-        for word in map(tidy, words[:20]):
-            names[word] = expand(word, 1000)
-    known: set[str] = set()
-    if names:
-        with suppress(Refusal, TimeoutError):
-            async with asyncio.timeout(LOOK_UP_SECONDS):
-                known = await cluster.system.listed({name for some in names.values() for name in some})
-    return list(takewhile(lambda word: names[word] and known.issuperset(names[word]), names))
+    if not words:
+        return []
+    names = await names_of(cluster, LOOK_UP_SECONDS)
+    return [fold(nodes) for nodes in takewhile(bool, (names.nodes_in(tidy(word)) for word in words))]
 
 
 def _note(words: list[str]) -> str:

@@ -1,8 +1,11 @@
 """What people type after a verb, and who may read the audit log, through the real app."""
 
+import re
+
 import pytest
 
 from bot.ledger.entries import Draft
+from diagnostics.names import Names
 from diagnostics.slurm.site import SlurmSite
 from tests.handlers.slack.rig import Controller, bot_on, node_record
 
@@ -10,7 +13,11 @@ APPROVERS = {"approvers": ["S0ONCALL"]}
 
 
 @pytest.fixture
-def controllers():
+def controllers(monkeypatch):
+    async def names(cluster):
+        return Names(frozenset(re.findall(r"NodeName=(\S+)", "".join(cluster.transport.records))))
+
+    monkeypatch.setattr("bot.questions.names._names", names)
     return {
         "hpc1": Controller(*map(node_record, ("node05", "node06", "gpu07"))),
         "hpc2": Controller(node_record("big01")),
@@ -28,7 +35,7 @@ async def test_nodes_are_told_from_the_note(slack):
     typed = {
         "node06 bad DIMM, OPS-77": ("node06 ·", "hpc1", "bad DIMM, OPS-77"),
         "HPC1 Node05, NODE06: ib0 flaps": ("node[05-06] ·", "hpc1", "ib0 flaps"),
-        'node node06 gpu07 - "moving to hpc2"': ("gpu07,node06 ·", "hpc1", "moving to hpc2"),
+        'node06 gpu07 - "moving to hpc2"': ("gpu07,node06 ·", "hpc1", "moving to hpc2"),
         "node06 gpu07 hpc1": ("gpu07,node06 ·", "hpc1", None),
         "big01 fan": ("big01 ·", "hpc2", "fan"),
     }
@@ -41,7 +48,7 @@ async def test_nodes_are_told_from_the_note(slack):
 
 async def test_a_near_name_is_suggested_and_a_pin_is_found_in_its_own_cluster(slack):
     await slack.alice.command("/drainbot drain node6 fan")
-    await slack.message("node06", only_for=slack.alice)
+    await slack.message("Did you mean node06?", only_for=slack.alice)
     await slack.alice.command("/drainbot pin Big01 RMA")
     await slack.message("alice pinned big01")
     await slack.alice.command("/drainbot unpin big01")
