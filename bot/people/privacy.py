@@ -59,8 +59,9 @@ def screen(report: Report, viewer: Viewer, shows: Shows) -> Report:
     """It goes by fields, never by words, so it also serves for a report that was shared or stored."""
     if shows is Shows.NODES and viewer.hidden & _IN_EVIDENCE:
         return replace(report, findings=tuple(map(_without_names, report.findings)))
-    if shows is Shows.JOBS and viewer.hidden & {Private.NODES, Private.PARTITIONS}:  # which explain every verdict
-        return replace(report, findings=tuple(replace(_in_general(found), diagnose=()) for found in report.findings))
+    if viewer.hidden & {Private.NODES, Private.PARTITIONS}:  # with which every waiting job is explained
+        findings = (replace(_in_general(one), diagnose=()) if one.outlook else one for one in report.findings)
+        return replace(report, findings=tuple(findings))
     return report
 
 

@@ -41,6 +41,8 @@ Secrets are never in the settings file. Set the variable, or name a file that ho
 | `SLACK_BOT_TOKEN` | The bot token (`xoxb-`). Always needed to serve. |
 | `SLACK_APP_TOKEN` | The app-level token (`xapp-`), with `connections:write`. Needed in `socket` mode. |
 | `SLACK_SIGNING_SECRET` | Needed in `http` mode. |
+| `ALERTMANAGER_AUTHORIZATION` | The `Authorization` header for requests to [Alertmanager](alertmanager.md). |
+| `ALERTMANAGER_WEBHOOK_TOKEN` | The bearer token that Alertmanager's webhook must send. |
 | `REDIS_URL` | [Where the audit log is kept](audit.md#where-it-is-kept). Unset: a private Redis in `state_dir`. |
 
 `SLACK_API_URL` names another address for Slack's Web API, such as GovSlack's, and `HTTPS_PROXY` a proxy to reach it

@@ -119,7 +119,7 @@ async def test_nothing_hidden_reaches_a_user_or_a_channel_by_any_path_in_slack(c
         count = len(finished())
         earlier = list(slack.workspace.messages)
         await act
-        await slack.until(lambda: len(finished()) > count, within=60)
+        await slack.until(lambda: len(finished()) > count, within=120)
         new = [message for message in slack.messages(only_for=user) if message not in earlier]
         return new[-1] if new else None
 
@@ -141,6 +141,12 @@ async def test_nothing_hidden_reaches_a_user_or_a_channel_by_any_path_in_slack(c
             await reply_to(kim, kim.mention(line))
         assert "alices_log" in (await reply_to(alice, alice.mention(f"why-failed {jobs['failed']}"))).text
 
+        for sentence in (f"why is {jobs['bob_gpus']} slow?", "who has the GPUs?", "what is bob running?"):
+            await reply_to(alice, alice.mention(sentence))
+        await reply_to(alice, alice.command(f"/drainbot follow {jobs['bob_gpus']}"))
+        await alice.open_home()
+        assert scene.leaks((await alice.home(jobs["never"], within=120)).text, scene.parents.values()) == []
+
         refused = await reply_to(alice, alice.command(f"/drainbot release {jobs['bob_held']}"))
         assert f"no job {jobs['bob_held']}" in refused.text
         for action, target in (("release", jobs["bob_held"]), ("drain", "node04")):
@@ -152,9 +158,10 @@ async def test_nothing_hidden_reaches_a_user_or_a_channel_by_any_path_in_slack(c
             await reply_to(kim, kim.mention(line))
 
         await slack.message("node01", public=True, channel=slack.ops)
-        for reader, typed in ((None, [jobs["bob_held"]]), (alice.person, scene.parents.values())):
+        for reader, typed in ((None, [jobs["bob_held"]]), (alice.person, ["bob", *scene.parents.values()])):
             seen = [str(message.to_json()) for message in slack.messages() if message.only_for == reader]
             assert [leak for text in seen for leak in scene.leaks(text, typed)] == []
+        assert [message for message in slack.messages(only_for=alice) if "bob's" in message.text] == []
         files = [file.content.decode() for message in slack.messages() for file in message.files]
         assert [leak for text in files for leak in scene.leaks(text)] == []
         assert [message for message in slack.messages(public=True) if "alices_log" in message.text] == []
