@@ -233,7 +233,8 @@ def _just_diagnosed(state: ClusterState, incident: Incident) -> bool:
 
 def _may_diagnose(state: ClusterState, incident: Incident, result: Probe) -> bool:
     """A probe of a node that was just changing, as after a resume, does not overturn an earlier one."""
-    changing = [node for node in result.sample if result.started - state.absences[node].seen_at < SETTLE]
+    changed = {node: state.absences[node].back_at or state.absences[node].seen_at for node in result.sample}
+    changing = [node for node, at in changed.items() if result.started - at < SETTLE]
     found = {node: finding.cause for node, finding in result.leading().items()}
     overturns = any(incident.diagnosed.get(node, incident.cause) != found.get(node) for node in changing)
     if incident.origin is Origin.DELIBERATE:  # diagnosed only when an alert names a node that is still out

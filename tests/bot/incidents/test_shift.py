@@ -215,3 +215,13 @@ async def test_what_was_not_read_on_one_incidents_node_is_not_told_of_another(ri
     rig.system.show("n2", "drained", "Epilog error", "slurm", "node.epilog-failed")
     await rig.poll()
     assert ["n2: permission denied" in await rig.rca(number) for number in (1, 2)] == [False, True]
+
+
+async def test_a_probe_that_catches_a_node_coming_back_does_not_rename_its_incident(rig):
+    await down(rig)
+    rig.system.faults["n1"] = ECC  # what a daemon that is just starting may look like
+    await rig.poll(1, minutes=5)
+    await resume(rig)
+    await down(rig)
+    assert [(one.cause, one.reopenings) for one in await rig.incidents()] == [(MUNGE, 1)]
+    assert title_of(ECC) not in await rig.rca(1)
