@@ -10,6 +10,7 @@ from handlers.slack.manifest import manifest
 
 SECONDS = 180  # for Slurm and the bot to notice anything on a loaded machine
 SETTINGS = """
+state_dir = "{folder}"
 [slack]
 incident_channel = "C0OPS"
 [approvals]
@@ -35,7 +36,9 @@ class Scene(AsyncExitStack):
     async def start(self, sweep_minutes=0, probe_nodes=True):
         """The first replica starts alone, and so holds every lease. Returns its first message."""
         values = {"sweep_minutes": sweep_minutes, "probe_nodes": str(probe_nodes).lower()}
-        self._settings.write_text(SETTINGS.format(ssh_config=self.cluster.ssh_config, **values))
+        self._settings.write_text(
+            SETTINGS.format(folder=self._settings.parent, ssh_config=self.cluster.ssh_config, **values)
+        )
         self.slack.install(manifest(load_settings(self._settings)))
         await self.add_replica()
         first = await self.message("to watch lab")
