@@ -84,6 +84,8 @@ class Following:
                 await conversation.say(f"{news} I cannot say more: {refusal}")
             else:
                 if phase is JobPhase.RUNNING:
-                    report = replace(answer.report, headline=news, detail=answer.report.headline)
+                    report = replace(
+                        answer.report, headline=news, detail=f"{answer.report.headline} {answer.report.detail}"
+                    )
                     answer = replace(answer, report=report, followed=True)
                 await self._answers.show(conversation, answer)
