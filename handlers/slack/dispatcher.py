@@ -37,7 +37,7 @@ class Dispatcher:
     ) -> None:
         """Returns at once. `summary` is a few words for the log."""
         if len(self._tasks) >= 5 * MOST_AT_ONCE:  # even the refusals are piling up
-            log.warning("request dropped", summary=summary, user=conversation.person.id)
+            log.warning("request dropped", wish=summary, user=conversation.person.id)
             return
         task = asyncio.create_task(self._serve(request_id, conversation, summary, work))
         self._tasks.add(task)
@@ -55,10 +55,10 @@ class Dispatcher:
         self, request_id: str, conversation: Conversation, summary: str, work: Callable[[], Awaitable[None]]
     ) -> None:
         if not await self._first_time(request_id):
-            log.info("repeated request ignored", summary=summary, user=conversation.person.id)
+            log.info("repeated request ignored", wish=summary, user=conversation.person.id)
             return
         started, outcome = time.monotonic(), "answered"
-        about = {"summary": summary, "user": conversation.person.id}
+        about = {"wish": summary, "user": conversation.person.id}
         try:
             await self._admit(conversation, summary)
             await self._work(work)
@@ -70,7 +70,7 @@ class Dispatcher:
             raise
         except Exception:
             outcome = "failed"
-            log.exception("request failed", summary=summary)
+            log.exception("request failed", wish=summary)
             await _apologise(conversation, CannotAnswer(_BUG))
         log.info(outcome, **about, seconds=round(time.monotonic() - started, 3))
 
