@@ -28,10 +28,11 @@ def more_memory(cases: Sequence[Case], ceilings: Ceilings) -> Step:
     run = case.run
     if not run.memory_mb:
         return Step("Submit it again with a larger --mem, or make it use less.")
-    if run.memory_mb >= ceilings.memory_mb:
+    peak = max(peak_mb(each.run) for each in cases)
+    if max(run.memory_mb, peak) >= ceilings.memory_mb:
         most = units.size(ceilings.memory_mb)
         return Step(f"{most} a node is the most that it can get in {run.partition}: use less, or another partition.")
-    wanted = max(2 * run.memory_mb, *(peak_mb(each.run) * 5 // 4 for each in cases))
+    wanted = max(2 * run.memory_mb, peak * 5 // 4)
     wanted = min(_round_up(wanted, 1024 if wanted > 2048 else 100), ceilings.memory_mb)
     # sbatch refuses --mem beside a --mem-per-cpu in the script.
     per = re.search(r"--mem-per-(cpu|gpu)", f"{run.submit_line} {case.log.directives if case.log else ''}")

@@ -15,8 +15,8 @@ _COMPLAINTS = {
     "failure.permission": re.compile(r"Permission denied|Operation not permitted"),
     "failure.network": re.compile(r"Connection (?:refused|timed out)|Network is unreachable|No route to host"),
     "failure.program-error": re.compile(
-        r"\b(?:error|fatal|failed|failure|cannot|can't|could not|unable to|invalid|unexpected|abort\w*|usage:)"
-        r"(?!\w| rate| *[=:] *[\d.]+\W*$)| at \S+ line \d+",
+        r"\b(?:error|fatal|failed|failure|cannot|can't|could not|unable to|invalid|abort\w*|usage:"
+        r"|unexpected|unterminated|unrecognized|malformed)(?!\w| rate| *[=:] *[\d.]+\W*$)| at \S+ line \d+",
         re.IGNORECASE,
     ),
 }

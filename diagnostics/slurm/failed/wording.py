@@ -47,7 +47,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
         step = cause(verdict.cause).finding([], wording, values | {"job": "one of its steps"})
         summary = f"{subject} shows as COMPLETED, but {step.summary}"
     in_service = [node for node in verdict.nodes if node in context.nodes and not context.nodes[node].taken_out]
-    unsure = verdict.blame is Blame.UNKNOWN or _all_on_one_node(failure)
+    unsure = verdict.blame in (Blame.UNKNOWN, Blame.NODE) or _all_on_one_node(failure)
     return replace(
         found,
         subjects=tuple(case.run.id for case in failure.cases),
@@ -233,6 +233,8 @@ def _aside(fault: Finding) -> str:
 def _steps(failure: Failure) -> tuple[Step, ...]:
     """Empty where the catalogue's advice is the best that there is."""
     cases, verdict, context = failure.cases, failure.verdict, failure.context
+    if verdict.blame is Blame.NODE and not verdict.nodes and verdict.cause != "failure.node-failure":
+        return (Step("Ask why-node about its nodes, and submit it again with --exclude for the one at fault."),)
     if verdict.blame is Blame.NODE:
         out = all(name in context.nodes and context.nodes[name].taken_out for name in verdict.nodes)
         return (fixes.resubmit(cases, dropped=["nodelist"]) if out else fixes.without_nodes(cases, verdict.nodes),)

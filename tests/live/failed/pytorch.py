@@ -81,7 +81,7 @@ CASES = [
         train("srun python", 'if rank == 0: torch.save(batch, "ckpt/last.pt")'),
         SOUND,
     ),
-    Staged("no-gpu", "gpu-fault", "unknown", train("srun python", "batch.cuda()"), SOUND),
+    Staged("built-without-cuda", "program-error", "job", train("srun python", "batch.cuda()"), SOUND),
     Staged("shard-unmounted", "not-found", "node", train("srun python", 'open("/data/shard")'), WITH_NODE07, "node07"),
     Staged(
         "shard-unmounted-torchrun",
