@@ -57,7 +57,7 @@ CASES = [
         "nvlink",
         "gpu-fault",
         "node",
-        f'srun sh -c \'if [ $SLURMD_NODENAME = node06 ]; then echo "[rank$SLURM_PROCID]: {NVLINK}"; exit 1; fi\n'
+        f'srun -l sh -c \'if [ $SLURMD_NODENAME = node06 ]; then echo "[rank$SLURM_PROCID]: {NVLINK}"; exit 1; fi\n'
         f'sleep 1; echo "[rank$SLURM_PROCID]: {LOST}"; exit 1\'',
         "-w node[05-07]",
         "node06",

@@ -159,3 +159,5 @@ def test_a_fix_stays_within_the_limits():
     assert "--time=01:30:00" in fixes.more_time([Case(job)], Ceilings(minutes=90)).text
     assert "--mem=6G" in fixes.more_memory([Case(job)], Ceilings(memory_mb=6144)).text
     assert fixes.more_memory([Case(replace(job, memory_mb=6144))], Ceilings(memory_mb=6144)).command is None
+    outgrown = replace(job, steps=(JobStep(id="0", state="CANCELLED", exit=Exit(0, 9), peak_mb=7000),))
+    assert fixes.more_memory([Case(outgrown)], Ceilings(memory_mb=6144)).command is None
