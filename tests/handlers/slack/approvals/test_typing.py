@@ -36,7 +36,7 @@ async def test_nodes_are_told_from_the_note(slack):
         "node06 bad DIMM, OPS-77": ("node06 ·", "hpc1", "bad DIMM, OPS-77"),
         "HPC1 Node05, NODE06: ib0 flaps": ("node[05-06] ·", "hpc1", "ib0 flaps"),
         'node06 gpu07 - "moving to hpc2"': ("gpu07,node06 ·", "hpc1", "moving to hpc2"),
-        "node06 gpu07 hpc1": ("gpu07,node06 ·", "hpc1", None),
+        "node06 gpu07 hpc1": ("gpu07,node06 ·", "hpc1", ""),
         "big01 fan": ("big01 ·", "hpc2", "fan"),
     }
     for words, (nodes, cluster, note) in typed.items():
