@@ -7,7 +7,7 @@ from dataclasses import replace
 from diagnostics.causes import catalogue, cause
 from diagnostics.findings import Blame, Confidence, Evidence, Finding
 from diagnostics.signatures import wording
-from diagnostics.signatures.cleaning import clean
+from diagnostics.signatures.cleaning import clean, plain
 from diagnostics.signatures.first_error import OUTLIVED_AFTER, FirstError, count_progress, first_error
 from diagnostics.signatures.matches import Matches
 from diagnostics.signatures.patterns import compiled
@@ -54,7 +54,7 @@ class JobOutput:
 
     def findings(self, faults: Sequence[Matches]) -> list[Finding]:
         """From the job's own output, and from Slurm's records of jobs, such as a table of sacct."""
-        text = self._kept + "".join(self._end)
+        text = plain(self._kept + "".join(self._end))
         recorded = findings_in_table("\n".join(clean(text).bare))
         ended_by_slurm = [each for each in recorded if each.cause in (*_TAKE_THE_NODE, "failure.out-of-memory")]
         logged = self._in_output(text, faults)
@@ -68,8 +68,9 @@ class JobOutput:
 
     def _in_output(self, text: str, faults: Sequence[Matches]) -> list[Finding]:
         """Beside a fault of the cluster in the same file, an error counts only if a job plainly printed it."""
-        from_a_job, shown = _shows(_FROM_A_JOB, text), any(not each.weak for each in faults)
-        if not from_a_job and (shown or _shows(_FROM_A_SERVICE, text)):
+        from_a_job = _shows(_FROM_A_JOB, text)
+        beside_a_fault = any(not is_job(each.signature.cause) or not each.weak for each in faults)
+        if not from_a_job and (beside_a_fault or _shows(_FROM_A_SERVICE, text)):
             return []
         jobs = set(_JOB_ID.findall(text))
         in_a_daemons_log = _shows(_DAEMONS_LOG, text)
