@@ -129,5 +129,5 @@ if printf '%s\n' "$@" | grep -aEqvx '#call [a-z0-9_.-]+ [0-9a-f]{12}|#arg [a-z][
 fi
 mark=${opening##* } fence=${opening#'#drainbot 1 '}
 fence=${fence% *}
-case $request in *'#call low-priority '*) renice 10 -p $$ >/dev/null 2>&1 ;; esac
+case $request in *'#call low-priority '*) nice='nice' ;; esac
 serve "$@" </dev/null

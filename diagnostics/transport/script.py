@@ -28,18 +28,19 @@ unset POSIXLY_CORRECT SLURM_CLUSTERS SLURM_JSON SLURM_YAML \
   $(env | sed -nE 's/^((SQUEUE|SINFO|SCONTROL|SACCT|SACCTMGR|SPRIO|SSHARE)_[A-Z0-9_]*)=.*/\1/p')
 export PATH mark LC_ALL=C TZ=UTC0 SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 SYSTEMD_COLORS=0
 export SQUEUE_LOCAL=1 SINFO_LOCAL=1 SCONTROL_LOCAL=1 SPRIO_LOCAL=1 SACCT_LOCAL=1 # --local, for a federation
+nice=
 call() {{
   _seconds=$1 _max_bytes=$2 _script=$3; shift 3
   frame=$(exec </dev/null 2>/dev/null; ({{
     for arg; do export "$arg"; done
-    errors=$(timeout -k 1 "$_seconds" sh -c "$_script" 2>&1 >&3 3>&-)
+    errors=$($nice timeout -k 1 "$_seconds" sh -c "$_script" 2>&1 >&3 3>&-)
     printf '<%s:%s:%s:%s>' "$fence" "$?" "$errors" "$fence"
   }} 3>&1 &) | timeout $((_seconds + 2)) head -c "$_max_bytes"; echo .)
   cat; printf '[%s[%s]%s]' "$fence" "${{frame%.}}" "$fence"
 }}
 """
 
-# In a batch, this lowers the priority of every call. The shell that runs the batch acts on it, before it starts any.
+# In a batch, this makes every call run under nice.
 LOW_PRIORITY = Command("low-priority", "true")
 
 
@@ -67,10 +68,9 @@ class Batch:
             header += [f"#call {command.id} {fingerprint(command)}", *(f"#arg {arg}" for arg in args)]
             stages.append(shlex.join(["call", str(command.seconds), str(command.max_bytes), command.script, *args]))
         settings = f"fence={self._fence} mark='{self._mark}' first={shlex.quote(self._search_path)}"
-        if LOW_PRIORITY() in self._calls:
-            settings += "; renice 10 -p $$ >/dev/null 2>&1"
+        runtime = f"{RUNTIME}nice=nice" if LOW_PRIORITY() in self._calls else RUNTIME
         # The braces make the shell read all of it before running any, so half a script does nothing.
-        return "\n".join([*header, "#end", "{", settings, RUNTIME, " |\n".join(stages), "} </dev/null", ""]).encode()
+        return "\n".join([*header, "#end", "{", settings, runtime, " |\n".join(stages), "} </dev/null", ""]).encode()
 
     def is_whole(self, reply: bytearray) -> bool:
         """Whether every frame is in. A process that an rc file started may keep the channel open for much longer."""

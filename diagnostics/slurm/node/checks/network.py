@@ -13,6 +13,7 @@ from diagnostics.slurm.node.readings.logs import quote
 from diagnostics.transport.commands import Barrier
 
 _NO_INSTANCE = {"cloud.launch-failed", "cloud.instance-gone", "node.being-replaced", "node.managed"}
+_STARTING_SECONDS = 60
 _REJECTED = re.compile(r"[Aa]uthentication|Zero Bytes|sack|jwt_decode|token expired")
 
 
@@ -26,7 +27,7 @@ def _rule(case: Case) -> Iterator[Observation | Unread]:
         yield Unread("the way to slurmd", "no connection could be tried from the controller")
 
 
-def _check_way_in(case: Case) -> Iterator[Observation]:
+def _check_way_in(case: Case) -> Iterator[Observation | Unread]:
     """From the controller to slurmd."""
     node, host, reach = case.node, case.host, case.reach
     at_controller = case.control.host.name == case.control.name
@@ -50,11 +51,19 @@ def _check_way_in(case: Case) -> Iterator[Observation]:
         yield Observation("net.name-resolution", "wrong-address", values, evidence, confidence=Confidence.LIKELY)
     elif reach.connection in (Connection.OPEN, Connection.UNTESTED):
         return
+    elif reach.connection is Connection.REFUSED and _just_started(host):
+        yield Unread("the way to slurmd", "slurmd was only just starting; ask again")
     elif host.identity and reach.port in host.identity.ports:
         evidence += (Evidence(f"/proc/net/tcp on {node.name}", f"port {reach.port} is listening"),)
         yield Observation("net.port-blocked", "slurmd", values, evidence, confidence=confidence)
     elif host.barrier:
         yield from _from_outside(case, evidence, confidence)
+
+
+def _just_started(host: Host) -> bool:
+    """The connection is tried while the node is probed, so it may have come before slurmd listened."""
+    daemons = host.processes.named("slurmd") if host.processes else []
+    return any(daemon.seconds < _STARTING_SECONDS for daemon in daemons)
 
 
 def check_way_out(host: Host, control: Control) -> Iterator[Observation]:

@@ -1,5 +1,6 @@
 """Sites and faults that the sandbox cannot stage, on a real recording with some output replaced."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -215,3 +216,14 @@ async def test_the_controllers_words_on_an_earlier_outage_are_not_quoted():
     quoted = " ".join(each.text for each in finding.evidence)
     assert "DRAINED" in quoted
     assert "not responding" not in quoted
+
+
+@pytest.mark.parametrize(
+    ("age", "expected"), [(5, ("node.gres-count", "unknown")), (900, ("net.port-blocked", "will-fail"))]
+)
+async def test_a_slurmd_that_is_just_starting_is_not_behind_a_firewall(age, expected):
+    changes = {
+        "login:node.reach": swap("open", "refused"),
+        "node.processes": lambda output: re.sub(r"\d+ slurmd\n", f"{age} slurmd\n", output.stdout, count=1),
+    }
+    assert (await verdict(changes))[:2] == expected
