@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Runs as drainbot's account or as the job's owner, with Slurm's record of the job in its environment.
 # Prints the script's directives, then five cells for each file: path, status, head, tail and middle.
-head_bytes=16384 tail_bytes=131072 searched_bytes=8388608
+head_bytes=16384 tail_bytes=65536 searched_bytes=8388608
 cell() { printf '%s%s' "$1" "$mark"; }
 
 # open_owned PATH: opens it as descriptor 3. What was opened is checked, as the path may change in between.
@@ -68,18 +68,18 @@ show() {
     head -c "$size" <&3 | tr -d '\0'; cell; cell; cell
     return
   fi
-  part 0 "$head_bytes"; cell
+  part 0 "$head_bytes" | tr -d '\0'; cell
   end=$((size - tail_bytes))
-  part "$end" "$tail_bytes"; cell
+  part "$end" "$tail_bytes" | tr -d '\0'; cell
   # Hundreds of ranks can bury the first error under megabytes of their own, so each kind of line is kept three times.
   start=$((end - searched_bytes > head_bytes ? end - searched_bytes : head_bytes))
   part "$start" $((end - start)) |
     grep -aE 'Error|error:|ERROR|Exception|Traceback|FATAL|[Ff]atal|fault|Killed|NCCL WARN|No space|quota|Xid|ECC' |
-    cut -c -600 | awk '{ kind = $0; gsub(/[0-9]+/, "", kind) } seen[kind]++ < 3' | head -n 200
+    cut -c -600 | tr -d '\0' | awk '{ kind = $0; gsub(/[0-9]+/, "", kind) } seen[kind]++ < 3' | head -n 200
   cell
 }
 
-part() { dd if=/dev/fd/3 bs=64K iflag=skip_bytes,count_bytes skip="$1" count="$2" | tr -d '\0'; }
+part() { dd if=/dev/fd/3 bs=64K iflag=skip_bytes,count_bytes skip="$1" count="$2"; }
 
 directives=$(find_directives)
 cell "$(printf '%s\n' "$directives" | grep -aE -e '--(mem|exclude|nodelist)|[[:space:]]-[xw]')"

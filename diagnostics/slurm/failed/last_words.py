@@ -6,6 +6,7 @@ from diagnostics.masking import mask
 from diagnostics.words import clip
 
 _LINES = 3
+_END_CHARACTERS = 4000  # enough for a private key to be seen whole
 _SLURM_SAYS = re.compile(r"^(?:\d+: )?(?:srun|slurmstepd[\w.-]*): |\*\*\* (?:JOB|STEP) ")
 _WARNING = re.compile(r"warn", re.IGNORECASE)
 # The C library's words for an error come first, as nearly every program passes them on.
@@ -22,9 +23,15 @@ _COMPLAINTS = {
 }
 
 
+def last_lines(text: str) -> list[str]:
+    """Masked. Masking is slow, so only the end is taken, without the line that the cut goes through."""
+    end = text if len(text) <= _END_CHARACTERS else text[-_END_CHARACTERS:].partition("\n")[2]
+    return [line for line in mask(end).splitlines() if line.strip()]
+
+
 def last_words(text: str) -> tuple[str, str]:
     """The last complaint among the job's last few lines, masked, with its cause; or else its last line, without."""
-    lines = [line for line in mask(text[-20_000:]).splitlines() if line.strip()]
+    lines = last_lines(text)
     own = [line for line in lines if not _SLURM_SAYS.search(line) or _COMPLAINTS["failure.step-request"].match(line)]
     for line in reversed(own[-_LINES:]):
         cause = next((cause for cause, pattern in _COMPLAINTS.items() if pattern.search(line[:2000])), "")

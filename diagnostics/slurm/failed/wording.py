@@ -9,11 +9,11 @@ from datetime import timedelta
 from diagnostics import hostlist
 from diagnostics.causes import cause
 from diagnostics.findings import Blame, Evidence, Finding, Severity, Step
-from diagnostics.masking import mask
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.runs import FAILURES, Run
 from diagnostics.slurm.failed import fixes, same_work
 from diagnostics.slurm.failed.case import Case, Context, Failure, Verdict
+from diagnostics.slurm.failed.last_words import last_lines
 from diagnostics.slurm.failed.record import busy_cpus, failed_step, fatal_signal, peak_mb, place_of
 from diagnostics.slurm.failed.witnesses import may_explain, suspects
 from diagnostics.viewer import Private, Viewer
@@ -270,8 +270,7 @@ def _evidence(failure: Failure, viewer: Viewer) -> Iterator[Evidence]:
         if case.error and failure.verdict.from_log:
             yield Evidence("the first error in its log", case.error.line)
         for file in case.log.files:
-            lines = [line[-2000:] for line in file.text[-20_000:].splitlines() if line.strip()]
-            if masked := mask("\n".join(lines)).splitlines()[-_LAST_LINES:]:
+            if masked := last_lines(file.text)[-_LAST_LINES:]:
                 yield Evidence(f"the end of {file.path}", "\n".join(clip(line, 300) for line in masked))
     if witness and not viewer.hidden:
         yield from witness.evidence
