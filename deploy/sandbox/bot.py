@@ -22,7 +22,7 @@ class Bot:
         if "SLACK_API_URL" not in env:
             raise ValueError("without SLACK_API_URL the bot would call the real Slack")
         self._command = [str(program), "serve", "--config", str(settings)]
-        self._folder = settings.parent
+        self.settings, self._folder = settings, settings.parent
         self._env = {name: value for name, value in os.environ.items() if "PROXY" not in name.upper()} | dict(env)
 
     async def __aenter__(self) -> Self:

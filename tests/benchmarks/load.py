@@ -1,14 +1,25 @@
-"""Ten minutes of mixed questions at 10,000 nodes, with slurmctld frozen from the third minute to the eighth."""
+"""Ten minutes of mixed questions at 10,000 nodes, with slurmctld frozen from the third minute to the eighth.
+
+The watcher and its sweep are on, 500 jobs are followed, and accounting holds a million jobs.
+"""
 
 import asyncio
 import random
-from collections import Counter
+import statistics
+from collections import defaultdict
 from pathlib import Path
 
+from bot.ledger import follows
+from bot.ledger.follows import Follow
+from bot.services import ledger_of
+from bot.settings import load_settings
+from diagnostics.slurm.node.outcomes.history import DAY, DAYS
 from handlers.slack.dispatcher import MOST_AT_ONCE
+from tests.benchmarks import outcomes
 from tests.benchmarks.rig import bot_on, large_cluster, megabytes, timed
 
 MINUTES, FROZEN, A_SECOND = 10, range(2, 8), 3
+FOLLOWED = 500
 PASTE = "slurmd: error: Munge decode failed: Expired credential\n" * 50
 
 
@@ -30,6 +41,9 @@ def question(chance, job):
 async def measure(cluster, job):
     chance, acks = random.Random(1), []
     async with bot_on(cluster, "watch_seconds = 30") as (slack, bot):
+        async with ledger_of(load_settings(bot.settings)) as ledger:
+            for number in range(1, FOLLOWED + 1):
+                await follows.add(ledger, Follow(user=slack.alice.id, cluster="lab", job=str(number)))
 
         def send():
             acks.append(asyncio.create_task(timed(slack.alice.command(question(chance, job)))))
@@ -48,12 +62,17 @@ async def measure(cluster, job):
         slowest = max(await asyncio.gather(*acks))
         peak = megabytes(bot)
         await bot.stop()
-        outcomes = Counter({name: len(bot.events(name)) for name in ("answered", "refused", "failed")})
-        excess = len(slack.messages("too many questions"))
         print(f"{len(acks):,} commands; slowest ack {slowest:.2f} s; peak {peak:.0f} MB; violations {slack.violations}")
-        print(f"{', '.join(f'{count:,} {name}' for name, count in outcomes.items())}; {excess} refused as excess")
+        ends = defaultdict(list)
+        for name in ("answered", "refused", "failed"):
+            for event in bot.events(name):
+                ends[f"{name} {event.get('why', '')[:50]}"].append(event.get("seconds", 0))
+        for end, seconds in sorted(ends.items()):
+            late = sum(taken > 3 for taken in seconds)
+            print(f"{len(seconds):,} {end}: median {statistics.median(seconds):.2f} s, {late} took over 3 s")
 
 
 def main(version):
     with large_cluster(version, 10_000) as (cluster, job):
+        outcomes.add_jobs(cluster, 100_000, outcomes.JOBS, DAYS * DAY)
         asyncio.run(measure(cluster, job))
