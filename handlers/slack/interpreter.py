@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bot.people.groups import Person
-from bot.questions.plain import Command, about_subjects, about_user, without_subject
+from bot.questions.plain import Intent, about_subjects, about_user, without_subject
 from bot.questions.sentences import Sentence, Theme
 from bot.questions.table import QUESTIONS, Subject
 from diagnostics.errors import BadInput, Refusal
@@ -93,9 +93,7 @@ class Interpreter:
 
     async def _plain(self, conversation: Conversation, text: str) -> None:
         sentence = Sentence.of(text)
-        commands = [
-            Command("why-pending", app) for app in sentence.apps() if self._routes.services.clusters.claims(app)
-        ]
+        commands = [Intent("why-pending", app) for app in sentence.apps() if self._routes.services.clusters.claims(app)]
         commands += await self._about_subjects(conversation, sentence)
         if change := self._change_wanted(sentence, commands):
             if change.verb in _NEEDS_NO_FORM:
@@ -128,7 +126,7 @@ class Interpreter:
         else:
             await conversation.reply(await short_help(self._routes, conversation))
 
-    async def _about_subjects(self, conversation: Conversation, sentence: Sentence) -> list[Command]:
+    async def _about_subjects(self, conversation: Conversation, sentence: Sentence) -> list[Intent]:
         routes, named = self._routes, self._cluster_named(sentence)
         clusters = [routes.services.clusters[named]] if named else await routes.clusters_in_order(conversation)
         commands = await about_subjects(sentence, clusters, await routes.identify(conversation))
@@ -147,7 +145,7 @@ class Interpreter:
         named = filter(None, map(clusters.named, sentence.words)) if len(clusters) > 1 else ()
         return next((cluster.name for cluster in named), "")
 
-    def _change_wanted(self, sentence: Sentence, commands: list[Command]) -> Command | None:
+    def _change_wanted(self, sentence: Sentence, commands: list[Intent]) -> Intent | None:
         """A verb that is enabled, used as a verb, in a sentence that does not ask why."""
         targets = [each for each in commands if each.verb == "why-node"] or [e for e in commands if e.verb == "job"]
         if not targets or sentence.has(Theme.WHY) or sentence.has(Theme.FAILED):
@@ -159,14 +157,14 @@ class Interpreter:
             wanted.append("resume")
         return next((replace(targets[0], verb=verb) for verb in wanted if verb in (*enabled, "unpin")), None)
 
-    def _as_asked(self, text: str, commands: list[Command]) -> list[Command]:
+    def _as_asked(self, text: str, commands: list[Intent]) -> list[Intent]:
         """In `/why-failed the one with id 12`, the question that was typed answers for the subjects that suit it."""
         name, _ = split_verb(text, self._routes.verbs)
         if name not in QUESTIONS or name in ("status", "jobs"):
             return commands
         return [replace(each, verb=name) if _suits(each, QUESTIONS[name].subject) else each for each in commands]
 
-    async def _answer(self, conversation: Conversation, commands: list[Command]) -> None:
+    async def _answer(self, conversation: Conversation, commands: list[Intent]) -> None:
         """One subject's refusal does not keep the others from their answers."""
         if len(commands) == 1:
             await run_command(self._routes, conversation, str(commands[0]))
@@ -185,7 +183,7 @@ def _names_something(word: str) -> bool:
     return re.search(r"[0-9]|^[/@#<]|^(jobs?|user|my),?$", word, re.IGNORECASE) is not None
 
 
-def _suits(command: Command, kind: Subject) -> bool:
+def _suits(command: Intent, kind: Subject) -> bool:
     """Whether a question about that kind of subject can take this command's."""
     own = Subject.JOB if command.verb == "job" else QUESTIONS[command.verb].subject
     families = ({Subject.JOB, Subject.USER}, {Subject.NODES, Subject.SCOPE}, {Subject.PARTITION, Subject.SCOPE})
