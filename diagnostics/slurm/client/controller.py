@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from diagnostics.errors import CannotAnswer
@@ -13,6 +14,7 @@ from diagnostics.slurm.client.running_config import RUNNING_CONFIG
 from diagnostics.transport.commands import Call, Command, Output, Transport, source_of
 
 TRIAL_SECONDS = 1.5  # how long a question waits to see whether the controller is back
+FAILURE_LASTS = timedelta(minutes=1)  # an older one says nothing of the present, and a login can outlast the trial
 
 
 class CircuitBreaker:
@@ -28,6 +30,8 @@ class CircuitBreaker:
 
     async def run(self, calls: Sequence[Call], host: str | None = None) -> list[Output]:
         asking = [call for call in calls if host is None and _asks_controller(call.command)]
+        if self._failure and datetime.now(UTC) - self._failure.at > FAILURE_LASTS:
+            self._failure = None
         if asking and self._failure:
             if not self._trial or self._trial.done():
                 self._trial = asyncio.create_task(self._try())

@@ -1,5 +1,6 @@
 import asyncio
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -47,6 +48,21 @@ async def test_a_silent_controller_gets_one_call_at_a_time_until_it_answers():
     assert frozen.asked == ["slurm.node-names", "slurm.running-config"]
     assert [output.ok for output in await breaker.run([NODE_NAMES(), STARTED_JOBS()])] == [False, True]
     frozen.awake.set()
+    assert (await breaker.run([NODE_NAMES()]))[0].ok
+
+
+async def test_an_old_failure_is_not_repeated_to_somebody_whose_login_is_slow():
+    class Recovered(Controller):
+        async def run(self, calls, host=None):
+            if self.times_out:
+                return [replace(each, at=each.at - timedelta(hours=6)) for each in await super().run(calls)]
+            await asyncio.sleep(3 * controller.TRIAL_SECONDS)
+            self.awake.set()
+            return await super().run(calls)
+
+    recovered = Recovered()
+    breaker, recovered.times_out = CircuitBreaker(recovered), True
+    assert not (await breaker.run([NODE_NAMES()]))[0].ok
     assert (await breaker.run([NODE_NAMES()]))[0].ok
 
 
