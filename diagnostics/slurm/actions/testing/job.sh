@@ -52,7 +52,8 @@ if [ "$1" = checks ]; then
   exit 0
 fi
 
-output=$({ timeout -k 10 "${minutes}m" sh "$0" checks 2>&1; echo "$?"; } | tail -n 6 | cut -c 1-200)
+# The status gets a line of its own, even if the site's script did not end its last one.
+output=$({ timeout -k 10 "${minutes}m" sh "$0" checks 2>&1; printf '\n%s\n' "$?"; } | sed '/^$/d' | tail -n 6 | cut -c 1-200)
 status=$(echo "$output" | tail -n 1)
 lines=$(echo "$output" | sed '$d')
 case $status in 124 | 137) lines="$lines
