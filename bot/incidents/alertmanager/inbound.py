@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from hashlib import sha256
@@ -59,7 +59,7 @@ def alerts_table(cluster: str) -> str:
     return f"alerts/{cluster}"
 
 
-async def receive(ledger: Ledger, clusters: Iterable[Cluster], body: bytes) -> int:
+async def receive(ledger: Ledger, clusters: Collection[Cluster], body: bytes) -> int:
     """Returns how many of the alerts name a watched node. After CannotAnswer, the sender should try again."""
     try:
         alerts = _Notification.model_validate_json(body).alerts
@@ -72,7 +72,8 @@ async def receive(ledger: Ledger, clusters: Iterable[Cluster], body: bytes) -> i
     watched = {cluster.name: cluster for cluster in clusters if cluster.site.watch_seconds}
     taken, failure = 0, None
     for name, cluster in watched.items():
-        ours = [one for one in alerts if one.labels.get("cluster") == name or one.labels.get("cluster") not in watched]
+        others = {each.name for each in clusters} - {name}
+        ours = [alert for alert in alerts if alert.labels.get("cluster") not in others]
         try:
             taken += await _store(ledger, name, await _with_nodes(cluster, ours))
         except Refusal as refusal:  # the other clusters still get theirs

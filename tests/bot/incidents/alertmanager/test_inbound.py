@@ -9,11 +9,13 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from bot.clusters import Clusters
+from bot.clusters import Cluster, Clusters
+from bot.incidents.alertmanager.inbound import receive
 from bot.incidents.records import IncidentEvent
 from bot.services import Services
 from bot.settings import Settings
 from diagnostics.errors import CannotAnswer
+from diagnostics.slurm.site import SlurmSite
 from handlers.http import health_routes, listening
 from tests.bot.incidents.alertmanager.server import alertmanager
 from tests.bot.ledger.sentinels import free_port
@@ -122,3 +124,10 @@ async def test_what_is_refused_or_passed_over_leaves_no_trace(rig, webhook):
 def test_without_a_token_there_is_no_webhook(rig, monkeypatch):
     monkeypatch.delenv("ALERTMANAGER_WEBHOOK_TOKEN", raising=False)
     assert "/alertmanager" not in [route.path for route in routes(rig)]
+
+
+async def test_an_alert_about_an_unwatched_cluster_is_not_taken_for_its_namesake(rig):
+    rig.system.listed = AsyncMock(return_value={"n1"})
+    clusters = [rig.cluster, Cluster("staging", SlurmSite(), AsyncMock())]
+    assert await receive(rig.ledger, clusters, firing(node="n1", cluster="staging").encode()) == 0
+    assert await receive(rig.ledger, clusters, firing(node="n1", cluster="named-otherwise").encode()) == 1
