@@ -4,8 +4,8 @@ A user's broken job does the same to whichever node is free. So a run of failure
 explain it, and only with a witness: a second user, or the same work running elsewhere at the same time.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -17,6 +17,7 @@ USUAL_FAILURE_RATE = 0.005  # assumed of work that has not failed anywhere else
 CHANCE = 1e-9  # so small because a large cluster starts a million jobs a month
 EDIT_SECONDS = 10  # nobody breaks or mends a script faster than this
 TOGETHER_SECONDS = 1800  # two users' failures further apart than this are taken for two accidents
+RETRY_WEIGHT = 0.25  # somebody who debugs a script fails several times in a row on any node
 OUTPUT_FILE_FAILED = "0:53"
 
 
@@ -137,7 +138,18 @@ def _several_users(run: Sequence[Outcome]) -> bool:
     failures: list[Outcome] = []
     for job in run:
         failures = [*failures[-200:], job] if failed_quickly(job) else []
-        together = Counter(other.user for other in failures if job.start - other.start <= TOGETHER_SECONDS)
-        if len(together) >= LEAST_FAILURES or sum(times > 1 for times in together.values()) > 1:
+        tries = _tries(other for other in failures if job.start - other.start <= TOGETHER_SECONDS)
+        if len(tries) >= LEAST_FAILURES or sum(times >= 2 for times in tries.values()) > 1:
             return True
     return False
+
+
+def _tries(failures: Iterable[Outcome]) -> dict[str, float]:
+    """By user. A job counts for less if it was submitted after its user had time to see the last one fail."""
+    tries: defaultdict[str, float] = defaultdict(float)
+    last_end: dict[str, int] = {}
+    for job in failures:
+        is_retry = job.user in last_end and job.submit > last_end[job.user] + EDIT_SECONDS
+        tries[job.user] += RETRY_WEIGHT if is_retry else 1
+        last_end[job.user] = job.end
+    return tries

@@ -19,7 +19,15 @@ def array(outcomes):
     return [run(node, task // 4, job=9, task=task, submit=NOON) for task, (run, node) in enumerate(outcomes)]
 
 
+def by_hand(times, **fields):
+    """Each user submits again a few minutes after a failure."""
+    users = enumerate(["alice", "bob"])
+    return [failed("n1", 200 * turn + at, user=user, **fields) for at, user in users for turn in range(times)]
+
+
 ACCUSED = {
+    "two users who keep trying": by_hand(5),
+    "two users whose jobs had been waiting": by_hand(2, submit=NOON),
     "two users": TWO_USERS,
     "four users once each": [failed("n1", at, user=user) for at, user in enumerate(["a", "bb", "ccc", "dddd"])],
     "the same work passes elsewhere": [*failures("n1"), ran("n2", 4)],
@@ -42,6 +50,7 @@ SPARED = {
     "a fix after it failed": [*failures("n1"), ran("n2", 300)],
     "other work of the same user passes": [*failures("n1"), ran("n2", 4, work="test")],
     "a second user fails once": [*failures("n1"), failed("n1", 4, user="bob")],
+    "two users who each debug a script": by_hand(3),
     "two users hours apart": failures("n1", 3) + failures("n1", 3, start=7200, user="bob"),
     "two users whose work fails on a sound node too": [
         *TWO_USERS,
