@@ -15,12 +15,16 @@ from diagnostics.slurm.node.outcomes.lemons import Tally, find_lemons, tally
 from diagnostics.system import PastReason
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Call, Transport
-from diagnostics.words import count
+from diagnostics.words import count, moment
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 DAYS = 28
 OVERLAP_SECONDS = 120  # slurmdbd may be told of jobs a little out of order
 JOBS_A_READ = 50_000
+
+
+class _Unfinished(CannotAnswer):
+    """A read was too large or too slow."""
 
 
 class JobOutcomes:
@@ -34,6 +38,8 @@ class JobOutcomes:
         self._days: dict[int, Tally] = {}
         self._events: dict[tuple[str, datetime], PastReason] = {}
         self._events_read: datetime | None = None
+        self._overran = False  # the last read of new jobs did not finish, and a longer one would not either
+        self._skipped_until = 0  # some jobs that ended before this were never read
 
     async def black_holes(self) -> Report:
         """Cheap enough for every poll."""
@@ -52,6 +58,9 @@ class JobOutcomes:
             except CannotAnswer as error:
                 return Report(unread=(Unread("how jobs ended", str(error)),))
             unread = []
+            if self._skipped_until > self._now - DAY:
+                before = moment(datetime.fromtimestamp(self._skipped_until, UTC))
+                unread.append(Unread(f"some jobs that ended before {before}", "they took too long to read"))
             try:
                 await self._read_events()
                 await self._read_earlier_days()
@@ -76,10 +85,6 @@ class JobOutcomes:
         jobs = self._last_day()
         return sum(job.state in ("FAILED", "NODE_FAIL") and job.end >= start and node in job.nodes for job in jobs)
 
-    def recent_users(self) -> list[str]:
-        """The most recent first."""
-        return list(dict.fromkeys(job.user for job in sorted(self._jobs.values(), key=lambda job: -job.end)))
-
     @property
     def _read_at(self) -> datetime:
         return datetime.fromtimestamp(self._now, UTC)
@@ -99,7 +104,14 @@ class JobOutcomes:
     async def _read_new_jobs(self) -> None:
         newest = max((job.end for job in self._jobs.values() if job.state != "RUNNING"), default=None)
         call = ended_between(newest - OVERLAP_SECONDS) if newest else ENDED_JOBS(start="now-48hours", end="now")
-        jobs = await self._read(call)
+        try:
+            jobs = await self._read(ENDED_JOBS(start="now-1hours", end="now") if self._overran else call)
+        except (_Unfinished, asyncio.CancelledError):
+            self._overran = True
+            raise
+        if self._overran and (newest or 0) < self._now - HOUR:
+            self._skipped_until = self._now - HOUR
+        self._overran = False
         yesterday = self._now // DAY - 1
         self._keep(job for job in jobs if newest or job.end // DAY >= yesterday)
         if old := [key for key, job in self._jobs.items() if job.end // DAY < yesterday]:
@@ -125,7 +137,7 @@ class JobOutcomes:
     async def _read(self, call: Call) -> list[Outcome]:
         [output] = await self._transport.run([call])
         if not output.ok:
-            raise CannotAnswer(f"{output.source} failed ({output.why})")
+            raise (_Unfinished if output.status is None else CannotAnswer)(f"{output.source} failed ({output.why})")
         self._now = max(self._now, int(output.at.timestamp()))
         return await compute(parse_outcomes, output)
 

@@ -1,4 +1,7 @@
+import asyncio
 from datetime import UTC, datetime
+
+import pytest
 
 from diagnostics.slurm.client.outcomes import ENDED_JOBS
 from diagnostics.slurm.node.outcomes import history
@@ -12,6 +15,7 @@ class Accounting:
 
     def __init__(self):
         self.now, self.sent, self.down = NOON, [], False
+        self.most, self.slow = 10_000, False
 
     async def run(self, calls, host=None):
         [call] = calls
@@ -23,11 +27,15 @@ class Accounting:
             start, end = (self._time(value) for _, value in call.args)
             ends = [time for time in range(NOON - 40 * DAY, end + 1, 3600) if time >= start]
             self.sent.append(len(ends))
+        if len(ends) > self.most:
+            if self.slow:
+                await asyncio.Event().wait()
+            return [Output(source="sacct", at=at, status=None, stderr="more than 60,000,000 bytes")]
         rows = (f"{end}|{end}|bob|COMPLETED|0:0|{end - 9}|{end - 9}|{end}|n1|a|sbatch a|\n" for end in ends)
         return [Output(source="sacct", at=at, status=0, stdout="".join(rows).replace("|", "\0"))]
 
     def _time(self, text):
-        relative = {"now": self.now, "now-48hours": self.now - 2 * DAY}
+        relative = {"now": self.now, "now-48hours": self.now - 2 * DAY, "now-1hours": self.now - 3600}
         return relative.get(text) or int(datetime.fromisoformat(f"{text}Z").timestamp())
 
 
@@ -55,3 +63,24 @@ async def test_no_accounting_is_unread_and_nothing_is_lost_meanwhile():
     assert "Problem talking to the database" in (await outcomes.black_holes()).unread[0].why
     accounting.down = False
     assert (await outcomes.judge()).headline == before
+
+
+@pytest.mark.parametrize("known_before", [False, True])
+async def test_a_read_that_is_too_large_is_not_made_again_at_every_poll(known_before):
+    accounting = Accounting()
+    outcomes = JobOutcomes(accounting)
+    if known_before:
+        await outcomes.black_holes()
+    accounting.now, accounting.most, accounting.sent = NOON + 2 * DAY, 40, []
+    assert [bool((await outcomes.black_holes()).unread) for _ in range(3)] == [True, False, False]
+    assert accounting.sent == [49, 2, 1]
+    assert (await outcomes.judge()).unread[0].source.startswith("some jobs that ended before ")
+
+
+async def test_nor_is_one_that_the_asker_could_not_wait_for():
+    accounting = Accounting()
+    outcomes, accounting.most, accounting.slow = JobOutcomes(accounting), 40, True
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(outcomes.black_holes(), 0.01)
+    accounting.slow = False
+    assert (await outcomes.black_holes()).unread == ()
