@@ -1,5 +1,6 @@
 """Judges one run from Slurm's record of it and the first error in its log."""
 
+import re
 import signal
 from dataclasses import replace
 from datetime import timedelta
@@ -161,7 +162,8 @@ def _cancelled(run: Run) -> Verdict:
         return Verdict(cause="failure.cancelled", blame=Blame.JOB, wording="dependency")
     if run.cancelled_by:
         return Verdict(cause="failure.cancelled", blame=Blame.PERSON, wording="by")
-    if run.submit_line and not run.start:  # accounting has it, and would have named a person
+    # Accounting names nobody for Slurm's own cancellation, but a reconfigure on 26.05 also wipes out a person.
+    if not run.start and re.search(r" (?:-d|--dependency)", run.submit_line):
         return Verdict(cause="failure.cancelled", blame=Blame.JOB, wording="dependency", confidence=Confidence.LIKELY)
     return Verdict(cause="failure.cancelled", blame=Blame.PERSON, confidence=Confidence.LIKELY)
 

@@ -142,6 +142,8 @@ def _numbers(failure: Failure, viewer: Viewer) -> Iterator[str]:
             yield "Another user's job took its place."
     if verdict.cause == "failure.output-file" and case.log and viewer.reads_logs_of(run.user):
         yield from (f"It was to write {clip(file.path, 200)}." for file in case.log.files if not file.modified)
+    if verdict.cause == "failure.cancelled" and verdict.wording == "job":
+        yield "The record does not say by whom."
     if verdict.cause == "failure.cancelled" and run.cancelled_by == "0":
         yield "That may be an administrator, or a script of the site."
     error = case.error if run.state in ("TIMEOUT", "CANCELLED") else None

@@ -13,9 +13,10 @@ import pytest
 from diagnostics.errors import BadInput
 from diagnostics.registry import KINDS
 from diagnostics.slurm.actions import ACTIONS
+from diagnostics.slurm.client.jobs import JOB_ID
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport import gate
-from diagnostics.transport.commands import CATALOGUE, WORD, Call, Command
+from diagnostics.transport.commands import CATALOGUE, NUMBER, WORD, Call, Command
 from diagnostics.transport.gate import Gate, shell_commands
 from diagnostics.transport.script import REFUSED, Batch
 from tests.diagnostics.transport.sshd import Sshd, new_key
@@ -177,10 +178,10 @@ def test_the_catalogue_fits_the_gates_grammar():
             assert not re.search(r"\\[A-Za-z0-9]|\(\?|[*+?}]\?|\n", pattern), f"grep -E reads {pattern} otherwise"
 
 
-def test_a_probe_that_may_run_as_root_takes_only_words_from_a_list():
+def test_a_probe_that_may_run_as_root_takes_only_numbers_or_words_from_a_list():
     for each in shell_commands():
-        for pattern in each.params.values() if each.root_helps else ():
-            assert re.fullmatch(r"([\w|()-]|\\\.)+", pattern), each.id
+        for pattern in each.params.values() if each.root_helps or each.owner_helps else ():
+            assert pattern in (NUMBER, JOB_ID) or re.fullmatch(r"([\w|()-]|\\\.)+", pattern), each.id
 
 
 def test_the_command_prints_a_sound_script_for_the_enabled_actions(tmp_path):

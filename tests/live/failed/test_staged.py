@@ -1,6 +1,7 @@
 """Real failures get the right cause and blame, while the controller remembers them and after it has forgotten."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -33,4 +34,6 @@ async def test_staged_failures(scene, slurm_version, recording):
         recorder.save(RECORDINGS / slurm_version / f"{scene.NAME}.json.gz")
         (RECORDINGS / slurm_version / f"{scene.NAME}-jobs.json").write_text(json.dumps(ids) + "\n")
     assert stage.wrong_answers(scene.CASES, remembered) == []
-    assert stage.wrong_answers(scene.CASES, forgotten) == []
+    # On 26.05, the reconfigure that makes the controller forget also wipes out who cancelled a job.
+    nameless = [replace(case, says="") if case.blame == "person" else case for case in scene.CASES]
+    assert stage.wrong_answers(nameless, forgotten) == []

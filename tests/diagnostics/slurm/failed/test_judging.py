@@ -131,6 +131,11 @@ def test_memory_near_the_limit_proves_nothing_as_it_includes_the_file_cache():
     assert verdict(run(memory_mb=1000, steps=(step,)), "KeyError: 'lr'")[0] == "program-error"
 
 
+@pytest.mark.parametrize(("line", "blame"), [("sbatch -d afterok:3 a.sh", "job"), ("sbatch -H a.sh", "person")])
+def test_a_cancellation_without_a_name_is_slurms_only_if_the_job_had_a_dependency(line, blame):
+    assert verdict(run(node="", state="CANCELLED", start=None, submit_line=line))[1] == blame
+
+
 def test_an_id_that_was_used_again_has_no_earlier_run():
     [latest] = latest_runs([run(minute=-500_000), run(state="NODE_FAIL"), passed("1", "n2", 1)], [])
     assert [each.state for each in latest.earlier] == ["NODE_FAIL"]
