@@ -29,7 +29,7 @@ _WITHOUT_SUBJECT = {
     Theme.PINS: Intent("pin"),
     Theme.LATELY: Intent("handover"),
     Theme.OUT: Intent("drain-report"),
-    Theme.WAITING: Intent("why-pending"),
+    Theme.WAITING: Intent("why-pending", "all"),
     Theme.FAILED: Intent("why-failed", "me"),
     Theme.STATUS: Intent("status"),
     Theme.JOBS: Intent("status"),

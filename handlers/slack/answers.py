@@ -166,7 +166,7 @@ def status_offers(cluster: Cluster, status: Status, thread: str | None = None) -
     if status.out:
         offers.append(offer("What is out", f"drain-report {cluster.name} {status.partition}", thread))
     if status.findings or status.users is None:
-        offers.append(offer("What is stuck", f"why-pending {cluster.name}", thread))
+        offers.append(offer("What is stuck", f"why-pending {cluster.name} all", thread))
     return offers
 
 

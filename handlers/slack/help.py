@@ -14,7 +14,7 @@ def add_help(routes: Routes) -> None:
 
 
 async def short_help(routes: Routes, conversation: Conversation) -> Element:
-    buttons = {"How is the cluster?": "status", "What is down?": "drain-report", "What is stuck?": "why-pending"}
+    buttons = {"How is the cluster?": "status", "What is down?": "drain-report", "What is stuck?": "why-pending all"}
     if (await routes.identify(conversation)).account:
         buttons["My jobs"] = "jobs"
     buttons["All commands"] = "help"

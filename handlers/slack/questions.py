@@ -45,11 +45,13 @@ class Questions:
         if question.subject is Subject.CLUSTER and (subject or conversation.files):
             raise BadInput(f"In Slack I check only a configured cluster; for more, see drainbot {question.name} -h.")
         if question.subject in (Subject.JOB, Subject.USER):
-            subject = _whose(subject, question, asker)
+            # Somebody whose account is not known is told of the cluster, and so is anybody about Marathon's apps.
+            own = conversation.direct and not subject and asker.account and cluster.system.node_noun == "node"
+            subject = _whose("me" if own else subject, question, asker)
         await self._answers.show(conversation, await self._answers.ask(conversation, asker, question, cluster, subject))
 
 
 def _whose(subject: str, question: Question, asker: Asker) -> str:
     if subject.lower() in _ONESELF or (not subject and question.subject is Subject.USER):
         return f"user:{asker.own_account()}"
-    return subject.removeprefix("@")
+    return "" if subject.lower() == "all" and question.subject is Subject.JOB else subject.removeprefix("@")

@@ -128,6 +128,13 @@ async def test_a_name_is_found_in_the_cluster_that_has_it_in_any_case(slack):
     await slack.message("agents out", direct_to=slack.alice)
 
 
+async def test_no_subject_in_a_direct_message_means_ones_own_jobs(slack):
+    await slack.alice.direct("why-pending hpc1")
+    await slack.message("alice has", direct_to=slack.alice)
+    await slack.alice.direct("why-pending hpc1 all")
+    await slack.message("The cluster has", direct_to=slack.alice)
+
+
 async def test_the_help_and_the_manual_name_every_verb(slack):
     await slack.alice.command("/drainbot help")
     text = (await slack.message("What you can ask me")).text
