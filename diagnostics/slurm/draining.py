@@ -6,10 +6,12 @@ from datetime import datetime
 
 from diagnostics import hostlist
 from diagnostics.causes import cause
-from diagnostics.findings import Evidence, Finding, Outage, Report, Severity
+from diagnostics.findings import Evidence, Finding, Outage, Report, Severity, Unread
 from diagnostics.slurm.client.nodes import Node
 from diagnostics.slurm.client.occupants import OCCUPANTS, Occupant, parse_occupants
 from diagnostics.slurm.client.reservations import Reservation
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Transport
 from diagnostics.words import age, count, listed, moment
@@ -24,17 +26,19 @@ async def with_occupants(
     draining = {node.name for node in nodes if node.taken_out and node.base in ("ALLOCATED", "MIXED")}
     if not report.read_at or not (draining or maintenance):
         return report
-    [output] = await transport.run([OCCUPANTS()])
-    jobs = await compute(parse_occupants, output) if output.ok else []
+    output, config = await transport.run([OCCUPANTS(), RUNNING_CONFIG()])
+    unread = None if output.ok else output.unread()
+    if await jobs_are_hidden(transport, parse_running_config(config)):
+        unread = Unread("the jobs on these nodes", PRIVATE)
+    jobs = [] if unread else await compute(parse_occupants, output)
     findings = []
     for finding in report.findings:
         kept = draining.intersection(finding.subjects)
         draining -= kept
         findings.append(_kept_by(finding, kept, _on(kept, jobs)))
     coming = sorted(maintenance, key=lambda each: each.start)[:MOST_RESERVATIONS]
-    findings += [_maintenance(each, jobs if output.ok else None, report.read_at) for each in coming]
-    unread = report.unread if output.ok else (*report.unread, output.unread())
-    return replace(report, findings=tuple(findings), unread=unread)
+    findings += [_maintenance(each, None if unread else jobs, report.read_at) for each in coming]
+    return replace(report, findings=tuple(findings), unread=(*report.unread, unread) if unread else report.unread)
 
 
 def _kept_by(finding: Finding, nodes: set[str], jobs: Sequence[Occupant]) -> Finding:
