@@ -11,7 +11,7 @@ _SLURM_SAYS = re.compile(r"^(?:\d+: )?(?:srun|slurmstepd[\w.-]*): |\*\*\* (?:JOB
 _WARNING = re.compile(r"warn", re.IGNORECASE)
 # The C library's words for an error come first, as nearly every program passes them on.
 _COMPLAINTS = {
-    "failure.step-request": re.compile(r"^srun: .*step creation (?:temporarily|still) disabled"),
+    "failure.step-request": re.compile(r"^srun: .*(?:step creation (?:temporarily|still) disabled|nodes are busy$)"),
     "failure.not-found": re.compile(r"No such file or directory"),
     "failure.permission": re.compile(r"Permission denied|Operation not permitted"),
     "failure.network": re.compile(r"Connection (?:refused|timed out)|Network is unreachable|No route to host"),

@@ -201,7 +201,8 @@ def _exited(case: Case) -> Verdict:
         confidence = Confidence.CONFIRMED if by_signal else Confidence.LIKELY
         in_log = error is not None and error.cause == cause
         return Verdict(cause=cause, blame=blame, confidence=confidence, from_log=in_log, doubts_nodes=True)
-    if error and error.cause not in ("failure.unknown", "failure.program-error", "failure.cancelled"):
+    busy = case.complaint == "failure.step-request"
+    if error and not busy and error.cause not in ("failure.unknown", "failure.program-error", "failure.cancelled"):
         return from_log(run, error)
     if run.exit == Exit(signal.SIGSEGV) and run.reason is None and not _was_read(case):
         # Until 26.05, sacct takes 128 off the script's status, and few programs exit with 11.

@@ -10,6 +10,7 @@ from diagnostics.signatures.first_error import first_error
 from diagnostics.slurm.client.runs import Exit, JobStep, Run, latest_runs
 from diagnostics.slurm.failed import fixes
 from diagnostics.slurm.failed.case import Case, Ceilings, Context, KernelEvent
+from diagnostics.slurm.failed.last_words import last_words
 from diagnostics.slurm.failed.record import judge
 from diagnostics.slurm.failed.witnesses import weigh
 from diagnostics.system import PastReason
@@ -134,6 +135,11 @@ def test_memory_near_the_limit_proves_nothing_as_it_includes_the_file_cache():
 @pytest.mark.parametrize(("line", "blame"), [("sbatch -d afterok:3 a.sh", "job"), ("sbatch -H a.sh", "person")])
 def test_a_cancellation_without_a_name_is_slurms_only_if_the_job_had_a_dependency(line, blame):
     assert verdict(run(node="", state="CANCELLED", start=None, submit_line=line))[1] == blame
+
+
+def test_a_step_that_gave_up_waiting_asked_for_more_than_was_free():
+    log = "srun: error: Unable to create step for job 16: Requested nodes are busy"
+    assert judge(Case(run(), None, first_error(log), *last_words(log))).cause == "failure.step-request"
 
 
 def test_an_id_that_was_used_again_has_no_earlier_run():
