@@ -88,9 +88,15 @@ def size_as_submitted(request: Request, submit_line: str) -> bool | None:
         (gpus, _option(submit_line, "G", "(?:gpus|gres|gpus-per-node|gpus-per-task)").rpartition(":")[2], ""),
     ]
     given = [now <= then for now, text, unit in sizes if (then := units.number(text, -1, unit)) >= 0]
-    if given or _option(submit_line, "c", "cpus-per-task") or " --exclusive" in submit_line:
-        return all(given)
-    return (request.cpus == 1 and request.memory_per == "cpu" and not request.gres) or None
+    if not all(given):
+        return False
+    options = _SCRIPT.split(submit_line, maxsplit=1)[0]
+    stated = [
+        request.cpus == 1 or re.search(r" (-[nNc]|--(ntasks|nodes|cpus-per|mincpus))", options),
+        request.memory_per != "node" or " --mem" in options,
+        not request.gres or re.search(" (-G|--gpus|--gres)", options),
+    ]
+    return all(stated) or None
 
 
 def _option(submit_line: str, letter: str, name: str) -> str:

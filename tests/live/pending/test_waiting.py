@@ -256,3 +256,16 @@ async def test_a_licence_with_a_line_for_each_layer(site, slurm_version):
     assert (await site.ask()).outlook == "waiting"
     site.stage("scancel $holder")
     site.starts()
+
+
+@long
+@pytest.mark.parametrize("shape", ["-N2 -n4", "-N2 --ntasks-per-node=2"])
+async def test_the_fix_works_where_slurm_adds_cpus_for_memory(site, shape):
+    site.stage(f"""scontrol show partition lean >/dev/null || {{
+          sacctmgr -Qi add qos three MaxTRESPerJob=cpu=3
+          await 'scontrol create PartitionName=lean Nodes=node[01-04] DefaultTime=10 MaxMemPerCPU=400 QOS=three'; }}
+        submit job alice -p lean --mem=700 {shape}; shows $job 'QOS|Config|Constraints'""")
+    found = await site.ask()
+    assert found.outlook == "never"
+    site.take([step for step in found.next_steps if step.run_as == "alice"][-1])
+    site.starts()

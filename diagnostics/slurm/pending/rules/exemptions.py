@@ -38,7 +38,8 @@ def doubt(job: Job, obstacle: Obstacle, facts: Facts) -> str:
     as_submitted = _as_submitted(job, obstacle, facts)
     if as_submitted is False:
         return _CHANGED.format(what="time limit" if _is_time_limit(obstacle) else "size")
-    if job.planned_nodes and not _is_time_limit(obstacle):
+    # Backfill plans a job that is over a limit only by what the rest of its whole nodes adds.
+    if job.planned_nodes and not _is_time_limit(obstacle) and not (job.request.exclusive and as_submitted):
         return "Slurm has planned nodes for it all the same, as it does when an administrator has enlarged a job"
     age = facts.now - (job.submitted or facts.now)
     untested = as_submitted is None and might_be_exempt(job, obstacle) and age < _FIRST_TEST
