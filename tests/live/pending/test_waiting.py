@@ -220,6 +220,28 @@ async def test_a_job_that_an_administrator_enlarged_is_not_called_never(site):
 
 
 @long
+async def test_sbatch_lines_tell_an_enlarged_job_from_one_submitted_too_large(site):
+    """Behind a job with no time limit, backfill plans neither, and so gives no sign."""
+    site.stage(r"""sacctmgr -Qi add qos small MaxTRESPerJob=cpu=1; sacctmgr -Qi modify user bob set qos+=small
+        run holder alice -N6 --exclusive; scontrol update JobId=$holder TimeLimit=UNLIMITED
+        submit first alice -N6 --exclusive; shows $first Resources
+        for n in 1 2; do printf '#!/bin/sh\n#SBATCH -q small -n %s # tasks\nsleep 3000\n' $n >/tmp/$n.sh; done
+        await 'job=$(as bob sbatch --parsable --nice -o /dev/null /tmp/1.sh)'; echo job $job
+        large=$(as bob sbatch --parsable --nice -o /dev/null /tmp/2.sh); echo large $large
+        scontrol update JobId=$job NumTasks=2 NumCPUs=2; await "sacct -Xnj $large -o SubmitLine | grep sbatch >&2" """)
+    assert (await site.ask()).outlook == "unknown"  # also to an account that may not read the script
+    site.cluster.grant_admin()
+    try:
+        large, found = await site.ask("large"), await site.ask()
+    finally:
+        site.stage("sacctmgr -Qi modify user oncall set AdminLevel=None")
+    assert (large.outlook, found.outlook) == ("never", "unknown")
+    assert "more than it was submitted with" in found.detail
+    site.stage("scancel $holder $first")
+    site.starts()
+
+
+@long
 async def test_with_nothing_to_wait_for_it_does_not_say_waiting(site):
     """An MCS label or a plugin can keep a job from idle nodes. A scheduler that has stopped looks the same."""
     site.stage("""run holder bob -w node01 -n2; submit job alice -w node01; shows $job Resources

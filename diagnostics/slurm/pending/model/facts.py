@@ -39,6 +39,7 @@ class Facts:
     accounting: Accounting | None = None
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
     past_jobs: dict[str, PastJob] = field(default_factory=dict)
+    script_options: dict[str, str] = field(default_factory=dict)  # from a job's #SBATCH lines
     earlier_runs: dict[str, EarlierRun] = field(default_factory=dict)
     load: Load | None = None
     running: tuple[RunningJob, ...] | None = None  # at least those that count towards the limits that are in use
@@ -76,8 +77,12 @@ class Facts:
         return ready, bisect_left(ready, (-job.priority, job.number))
 
     def submit_line(self, job: Job) -> str:
+        """As if its script's options had been on the command line, which accounting keeps without them."""
         past = self.past_jobs.get(job.family)
-        return past.submit_line if past and "+" not in job.id else ""
+        if not past or not past.submit_line or "+" in job.id:
+            return ""
+        command, *arguments = past.submit_line.split()
+        return " ".join([command, *self.script_options.get(job.family, "").split(), *arguments])
 
     def max_memory_per_cpu(self, request: Request) -> int:
         """Slurm adds CPUs to a job until its memory is within this."""

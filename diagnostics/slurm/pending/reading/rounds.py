@@ -1,8 +1,10 @@
 """Reads and judges in turn: each judgement says what more is worth reading."""
 
 import asyncio
+from dataclasses import replace
 
 from diagnostics.slurm.client.dependencies import conditions
+from diagnostics.slurm.client.history import SCRIPT_OPTIONS
 from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.client.records import read_records
 from diagnostics.slurm.pending.model.facts import Facts
@@ -15,6 +17,7 @@ from diagnostics.transport.commands import Call, Output, Transport
 
 _MOST_PAST_JOBS = 200
 _MOST_RIVALS = 20
+_MOST_SCRIPTS = 20  # each is a call to the controller
 
 
 async def informed_judge(transport: Transport, jobs: list[Job], brief: bool = False) -> Judge:
@@ -42,7 +45,13 @@ async def _informed(transport: Transport, jobs: list[Job], brief: bool) -> Judge
 async def _for_stuck(transport: Transport, facts: Facts, jobs: list[Job], diagnoses: list[Diagnosis]) -> Facts:
     stuck = [one for one in diagnoses if (one.first.stuck and not one.first.in_queue) or one.request.time_exempt]
     past_ids = sorted({job_id for diagnosis in stuck for job_id in _records_wanted(diagnosis)})[:_MOST_PAST_JOBS]
-    return await read_more(transport, facts, jobs, past_ids) if stuck else facts
+    if not stuck:
+        return facts
+    doubted = sorted({diagnosis.job.family for diagnosis in stuck if _might_be_exempt(diagnosis)})[:_MOST_SCRIPTS]
+    facts, scripts = await asyncio.gather(
+        read_more(transport, facts, jobs, past_ids), _run(transport, [SCRIPT_OPTIONS(job=job) for job in doubted])
+    )
+    return replace(facts, script_options={job: script.stdout for job, script in zip(doubted, scripts, strict=True)})
 
 
 async def _run(transport: Transport, calls: list[Call]) -> list[Output]:
@@ -57,7 +66,9 @@ def _judged(facts: Facts, jobs: list[Job], brief: bool) -> Judge:
 
 def _records_wanted(diagnosis: Diagnosis) -> list[str]:
     """Its own, if how it was submitted could change the diagnosis, and those of parents that failed it."""
-    job = diagnosis.job
-    doubted = diagnosis.request.time_exempt or any(might_be_exempt(job, found) for found in diagnosis.obstacles)
-    parents = [found.target for found in conditions(job) if found.failed and found.target]
-    return [job.family, *parents] if doubted else parents
+    parents = [found.target for found in conditions(diagnosis.job) if found.failed and found.target]
+    return [diagnosis.job.family, *parents] if _might_be_exempt(diagnosis) else parents
+
+
+def _might_be_exempt(diagnosis: Diagnosis) -> bool:
+    return diagnosis.request.time_exempt or any(might_be_exempt(diagnosis.job, found) for found in diagnosis.obstacles)

@@ -13,11 +13,10 @@ from diagnostics.slurm.pending.reasons import look_up
 # Every pass tests every job against its partition's MaxTime before it can come to one of these.
 _PAST_TIME_CHECK = ("None", "Priority", "Resources", "ReqNodeNotAvail", "Licenses")
 _FIRST_PASS = timedelta(minutes=5)  # five times the default sched_interval
-_FIRST_TEST = timedelta(minutes=2)  # by then backfill has tested a job, if it is within its reach
 _TOO_SOON_TO_CHANGE = timedelta(seconds=15)  # and accounting may not have the command line yet
 _LIFTED = ("job.qos-limit", "job.assoc-limit", "job.partition-time-limit")
-UNPROVEN = "Slurm has not tested it against this limit, which would not apply if an administrator had changed the job."
-_CHANGED = "its {what} was changed after submission, and what an administrator sets escapes limits"
+_CHANGED = "its {what} is more than it was submitted with, and what an administrator sets escapes limits"
+_UNPROVEN = "Slurm does not name this limit, and it would not apply if an administrator had changed the job"
 
 
 def time_is_exempt(job: Job, obstacle: Obstacle, facts: Facts) -> bool:
@@ -41,16 +40,8 @@ def doubt(job: Job, obstacle: Obstacle, facts: Facts) -> str:
     # Backfill plans a job that is over a limit only by what the rest of its whole nodes adds.
     if job.planned_nodes and not _is_time_limit(obstacle) and not (job.request.exclusive and as_submitted):
         return "Slurm has planned nodes for it all the same, as it does when an administrator has enlarged a job"
-    age = facts.now - (job.submitted or facts.now)
-    untested = as_submitted is None and might_be_exempt(job, obstacle) and age < _FIRST_TEST
-    if untested and (facts.submit_line(job) or age > _TOO_SOON_TO_CHANGE):
-        return "what an administrator sets on a job escapes limits, and Slurm has yet to test this one; ask again soon"
-    return ""
-
-
-def is_unproven(job: Job, obstacle: Obstacle, facts: Facts) -> bool:
-    """Neither Slurm's reason nor the job's command line rules out an administrator's exemption."""
-    return might_be_exempt(job, obstacle) and not _as_submitted(job, obstacle, facts)
+    too_soon = not facts.submit_line(job) and facts.now - (job.submitted or facts.now) <= _TOO_SOON_TO_CHANGE
+    return _UNPROVEN if as_submitted is None and might_be_exempt(job, obstacle) and not too_soon else ""
 
 
 def might_be_exempt(job: Job, obstacle: Obstacle) -> bool:
@@ -76,7 +67,7 @@ def _awaits_first_pass(job: Job, facts: Facts) -> bool:
 
 
 def _as_submitted(job: Job, obstacle: Obstacle, facts: Facts) -> bool | None:
-    """None if it cannot be told, as accounting keeps a job's command line but not its #SBATCH lines."""
+    """None if it cannot be told, as only an operator may read a job's #SBATCH lines."""
     submit_line = facts.submit_line(job)
     if not _is_time_limit(obstacle):
         return obstacle.too_small or not obstacle.quantities or size_as_submitted(job.request, submit_line)

@@ -132,8 +132,6 @@ class Judge:
         if obstacle.holders:
             return obstacle
         doubt = obstacle.stuck and (obstacle.doubt or exemptions.doubt(job, obstacle, self.facts))
-        if not doubt and exemptions.is_unproven(job, obstacle, self.facts):
-            return replace(obstacle, confidence=Confidence.LIKELY, note=exemptions.UNPROVEN)
         if not doubt:
             return obstacle
         if obstacle.cause == blamed and obstacle.outlook is not Outlook.UNKNOWN:
