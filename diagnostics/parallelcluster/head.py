@@ -17,6 +17,7 @@ from diagnostics.transport.commands import Command, Output, Transport
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=300)  # past this, ParallelCluster itself launches nothing
 _STATUS_TIMEOUT = timedelta(minutes=20)  # both daemons log it every minute, but pause while the fleet stops or starts
+BLOCK_RESERVATION = "pcluster-cr-"  # how the name of an inactive Capacity Block's Slurm reservation begins
 
 VERSION = Command(
     "pcluster.version",
@@ -136,7 +137,7 @@ def _blocks(reservations: Output) -> dict[str, str]:
     return {
         node: name.removeprefix("pcluster-")
         for name, reservation in parse_reservations(reservations).items()
-        if name.startswith("pcluster-cr-")
+        if name.startswith(BLOCK_RESERVATION)
         for node in hostlist.expand(reservation.hosts)
     }
 

@@ -10,7 +10,7 @@ from diagnostics.causes import cause
 from diagnostics.errors import CannotAnswer, Refusal
 from diagnostics.findings import Check, Report, Severity, Unread
 from diagnostics.parallelcluster import reports
-from diagnostics.parallelcluster.head import Head, read_head, read_version
+from diagnostics.parallelcluster.head import BLOCK_RESERVATION, Head, read_head, read_version
 from diagnostics.parallelcluster.troubles import fleet_troubles
 from diagnostics.parallelcluster.version import Version
 from diagnostics.slurm.client.census import Census
@@ -99,7 +99,9 @@ class SlurmOrParallelCluster(Slurm):
         if not head:
             return census, await compute(drain_report, census)
         reserved = [] if census.stale else await self._reserved(head, scope)
-        return census, await compute(reports.drain_report, census, reserved, head)
+        # A Capacity Block's reservation is flagged as maintenance, and has a finding of its own.
+        maintenance = tuple(each for each in census.maintenance if not each.name.startswith(BLOCK_RESERVATION))
+        return replace(census, maintenance=maintenance), await compute(reports.drain_report, census, reserved, head)
 
     async def _recognise(self) -> Version | None:
         if not self._recognised:

@@ -6,8 +6,8 @@ from deploy.sandbox.cluster import Cluster
 from diagnostics.errors import BadInput
 from diagnostics.slurm.node.health import probe_nodes
 from diagnostics.slurm.system import Slurm
-from diagnostics.transport.commands import Command
 from diagnostics.transport.script import LOW_PRIORITY
+from tests.diagnostics.transport.scripts import call
 from tests.live.node.silent import FAULTS, FLAP, HOG, LATER_FAULTS, equip, rounds, staged
 from tests.live.node.staging import drained
 
@@ -110,11 +110,8 @@ async def test_a_sweep_sees_errors_rise_between_two_visits(cluster, connect):
     assert (finding.summary, finding.actions) == ("The link eth1 on node08 keeps going down.", ("drain",))
 
 
-NICE = Command("test.nice", "nice")
-
-
 async def test_a_sweeps_probes_run_at_a_low_priority(cluster, connect):
     async with connect(cluster) as transport:
-        [usual] = await transport.run([NICE()], "node05")
-        low, _ = await transport.run([NICE(), LOW_PRIORITY()], "node05")
+        [usual] = await transport.run([call("nice")], "node05")
+        low, _ = await transport.run([call("nice"), LOW_PRIORITY()], "node05")
     assert (usual.stdout, low.stdout) == ("0\n", "10\n")

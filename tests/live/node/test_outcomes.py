@@ -15,8 +15,8 @@ async def slurm(cluster):
 
 
 def run_all(cluster, *submissions):
-    for options, user, script in submissions:
-        cluster.sbatch(options, user, script)
+    for job in [cluster.sbatch(*submission) for submission in submissions]:
+        cluster.wait_for("ctl", f"sacct -nXj {job} | grep .")
     cluster.wait_for("ctl", "! squeue -h | grep . && ! sacct -anXP -o SubmitLine,End | grep -E '^[|]|Unknown'")
 
 
