@@ -8,7 +8,7 @@ from diagnostics.causes import catalogue, cause
 from diagnostics.findings import Blame, Confidence, Evidence, Finding
 from diagnostics.signatures import wording
 from diagnostics.signatures.cleaning import clean, plain
-from diagnostics.signatures.first_error import OUTLIVED_AFTER, FirstError, count_progress, first_error
+from diagnostics.signatures.first_error import OUTLIVED_AFTER, VAGUE, FirstError, count_progress, first_error
 from diagnostics.signatures.matches import Matches
 from diagnostics.signatures.patterns import compiled
 from diagnostics.signatures.signatures import Role
@@ -33,7 +33,10 @@ _DAEMONS_LOG = r"slurm(?:ctl)?d version \S+ started|\b_slurm_rpc_|\bsched: |Laun
 _OF_A_STEP = r"\[\d+\.\w+\]|\b(?:srun|slurmstepd)\b|slurm_script"
 _MOST_JOBS = 3  # a daemon's log of more is about the cluster, and there jobs fail all day
 # A service logs errors and goes on, so its last one is no ending.
-_KEEPS_RUNNING = r"^.{0,40}\d\d:\d\d:\d\d|^\S+ +\| |^ssh: |\b(?:listening|serving|server|service|daemon|agent)\b"
+_KEEPS_RUNNING = (
+    r"^.{0,80}\d\d:\d\d:\d\d\S* (?:error:|.{0,40}\b(?:INFO|DEBUG)\b)|^\w{3} +\d+ [\d:]{8} \S+ \S+: |^\S+ +\| |^ssh: "
+    r"|\b(?:listening|serving|server|service|daemon|agent)\b"
+)
 
 
 class JobOutput:
@@ -77,7 +80,7 @@ class JobOutput:
         error = None if in_a_daemons_log and len(jobs) > _MOST_JOBS else first_error(text)
         if error is None or (error.weak and any(not is_job(each.signature.cause) for each in faults)):
             return []
-        if error.signature.role is Role.LAST_WORDS and (faults or (not from_a_job and _shows(_KEEPS_RUNNING, text))):
+        if error.signature.role in VAGUE and (faults or (not from_a_job and _shows(_KEEPS_RUNNING, text))):
             return []
         hinted = {quote.text for each in faults if each.weak for quote in each.quotes}
         if error.line in hinted and error.cause not in _TAKE_THE_NODE:

@@ -31,6 +31,8 @@ _PREFIXES = (
     rf"{_STAMP}(?<=Z)(?: std(?:out|err) [FP])?(?= |$)",  # CI runners and container runtimes
     r" {0,5}\d{1,6}:(?= |$)",  # srun --label
     r"\[(?:rank|default)\d{1,6}\]:",  # PyTorch
+    r"\([\w.]{1,64} pid=\d{1,9}(?:, ip=[\d.]{7,15})?\)",  # Ray and vLLM
+    r"ERROR \d\d-\d\d [\d:]{8} \[?\w{1,64}\.py:\d{1,6}\]",  # vLLM, on each line of a traceback
     r"\[\d{1,6},\d{1,6}\]<std(?:out|err)>:",  # mpirun --tag-output
 )
 _PREFIX = re.compile(rf"\n(?:(?:{'|'.join(_PREFIXES)}) ?){{1,8}}", re.IGNORECASE | re.MULTILINE)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import filterfalse, islice, zip_longest
+from itertools import filterfalse, islice
 
 from diagnostics.findings import Blame
 from diagnostics.masking import mask
@@ -21,20 +21,27 @@ _PROGRESS = (
     r"|\bloss\W{1,4}\d|\d%\||^Time = \d).*"
 )
 OUTLIVED_AFTER = 5  # lines of progress; the other ranks may print a few after one has died
+VAGUE = (Role.LAST_WORDS, Role.COMPLAINT)
 
 _NO_PROGRESS = re.compile(r"error|srun|slurm|\*\*\*|warn|timeout|fail|exception", re.IGNORECASE)
 _WARNING = re.compile(
     r"(?<!NCCL )\bwarn(?:ing)?\b(?! *:? *\w*(?:error|exception))|\wWarning:|\b(?:retrying|will retry|falling back)\b"
-    r"|\b(?:ignored|ignoring|continuing|skipping)\b|^\s*(?:raise|except|return|print|#|\+)",
+    r"|\b(?:ignored|ignoring|continuing|skipping)\b|^\s*(?:(?:raise|except|return|print\w*)\b|#|\+)",
     re.IGNORECASE,
 )
+_CHATTER = re.compile(r"^[IW]\d{4} \d\d:|\bDEBUG\b(?!=)")
 _CARRYING_ON = re.compile(r"\b(?:retrying|will retry|falling back|continuing)\b", re.IGNORECASE)
+_MAKING_DO = re.compile(r"[,;.] (?:so |will )?(?:try|us|start|default|skip|creat)(?:e|ing)?\b|\binstead\b")
+_DONE = re.compile(r"^[^a-z]*(?:all |job |run )?(?:done|finished|completed)\b", re.IGNORECASE)
 _SUCCEEDED = re.compile(
     r"\b(?:successfully|normal termination|total wall time|(?:exit|return) code:? 0)\b", re.IGNORECASE
 )
 _DROPPED = ("Exception ignored", "--- Logging error")
 _CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause", re.IGNORECASE)
-_SURVIVED_AFTER = {Role.SURVIVABLE: 25, Role.LAST_WORDS: 8}  # lines of any kind before the next error
+_SURVIVED_AFTER = {Role.SURVIVABLE: 25, Role.LAST_WORDS: 8, Role.COMPLAINT: 2}  # lines before the next error
+_REASON_WITHIN = 5  # lines
+# These follow from an error, and do not explain it.
+_NO_REASON = {f"failure.{name}" for name in ("program-error", "crash", "launch", "cancelled", "time-limit")}
 _MOST_HITS = 300  # of one signature
 
 
@@ -63,7 +70,7 @@ def first_error(text: str) -> FirstError | None:
         return None
     order = list(Role)
     roles = {role: order.index(Role.ERROR if role is Role.SURVIVABLE else role) for role in Role}
-    first = min(errors, key=lambda hit: (roles[hit.signature.role], hit.first))
+    first = _with_its_reason(min(errors, key=lambda hit: (roles[hit.signature.role], hit.first)), errors)
     signature, line = first.signature, mask(first.line)
     rank, host = ranks.locate(first, block)
     return FirstError(
@@ -75,7 +82,7 @@ def first_error(text: str) -> FirstError | None:
         host=host,
         blame=signature.blame,
         needs_witness=signature.needs_witness,
-        weak=signature.role in (Role.FALLOUT, Role.LAST_WORDS, Role.EXIT) or first.is_in_prose,
+        weak=signature.role in (Role.FALLOUT, *VAGUE, Role.EXIT) or first.is_in_prose,
         values={name: value for name, value in first.values.items() if value in line},
         followers=len({ranks.rank_of(hit) for hit in errors if "srun:" not in hit.line} - {rank, None})
         if rank is not None
@@ -99,12 +106,30 @@ def _errors(block: Block) -> list[Hit]:
         for hit in islice(block.hits([signature], outlived), _MOST_HITS):
             if not _is_a_warning(hit):
                 by_line.setdefault(hit.first, hit)
-    hits = [by_line[number] for number in sorted(by_line)]
-    return [hit for hit, following in zip_longest(hits, hits[1:]) if not _is_passed(hit, following, block, progress)]
+    live: list[Hit] = []
+    for _, hit in sorted(by_line.items(), reverse=True):
+        if not _is_passed(hit, live[-1] if live else None, block, progress):
+            live.append(hit)
+    return live[::-1]
+
+
+def _with_its_reason(first: Hit, errors: Sequence[Hit]) -> Hit:
+    """Many programs print a heading such as "Fatal error:", and say why on the lines below it."""
+    has_a_message = "exception" in first.values and not first.matched.rstrip(":").endswith(("Error", "Exception"))
+    if first.signature.cause != "failure.program-error" or has_a_message:
+        return first
+    below = (hit for hit in errors if 0 < hit.first - first.first <= _REASON_WITHIN and hit.prefix == first.prefix)
+    reasons = (hit for hit in below if hit.signature.role in (Role.ERROR, Role.LAST_WORDS))
+    return next((hit for hit in reasons if hit.signature.cause not in _NO_REASON), first)
 
 
 def _is_a_warning(hit: Hit) -> bool:
     if _WARNING.search(hit.before) or (_CARRYING_ON.search(hit.after) and "srun:" not in hit.line):
+        return True
+    if hit.signature.role is not Role.EXIT and _CHATTER.search(hit.line[:120]):
+        return True
+    is_vague = hit.signature.role in VAGUE and "srun:" not in hit.line
+    if is_vague and (_WARNING.search(hit.line) or _MAKING_DO.search(hit.line)):
         return True
     # Python prints a whole traceback for an exception that it drops, as it does in a destructor.
     above = [line for line in hit.above() if line.strip() and not line.startswith((" ", "\t"))]
@@ -119,7 +144,11 @@ def _progress(block: Block) -> list[int]:
 def _is_passed(hit: Hit, following: Hit | None, block: Block, progress: Sequence[int]) -> bool:
     """Whether the script went on after the error, or Python turned it into one that says more."""
     below = block.lines.bare[hit.last + 1 : hit.last + 20]
-    if hit.signature.role is Role.LAST_WORDS and any(map(_SUCCEEDED.search, below)):
+    if hit.signature.role in VAGUE and any(map(_SUCCEEDED.search, below)):
+        return True
+    if hit.signature.role is Role.COMPLAINT and any(map(_DONE.search, below)):
+        return True
+    if hit.signature.role is Role.ERROR and below and below[0].lower().startswith("retrying"):
         return True
     if most := _SURVIVED_AFTER.get(hit.signature.role):
         end = following.first if following else len(block.lines.bare)

@@ -27,6 +27,7 @@ class Role(StrEnum):
     SURVIVABLE = "survivable"  # an error after which a script usually goes on
     FALLOUT = "fallout"  # what the other ranks say when one has died
     LAST_WORDS = "last-words"  # any other error, if the output ends soon after it
+    COMPLAINT = "complaint"  # may be no error at all, so it counts only as the very last thing said
     EXIT = "exit"  # says only that something ended badly
 
 
