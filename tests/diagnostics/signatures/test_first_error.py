@@ -93,6 +93,7 @@ def test_the_failed_node_is_the_one_that_srun_names():
         ("KeyError: 'lr'\nOSError: [Errno 111] Connection refused", "program-error"),
         ("(Worker pid=7) ERROR 03-02 04:10:11 [core.py:3] KeyError: 'lr'\n" + TIMED_OUT.format(1), "program-error"),
         ("Finished the mesh.\nsolver: cannot split a cell", "program-error"),
+        ("RuleException:\nCalledProcessError in line 3 of Snakefile:\nCommand 'a' returned exit status 137.", "killed"),
         ("Command exit status:\n  127", "not-found"),
         ("[04:10:11][solver][ERROR] - the mesh has no cells", "program-error"),
         (
