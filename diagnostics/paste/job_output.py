@@ -34,8 +34,8 @@ _OF_A_STEP = r"\[\d+\.\w+\]|\b(?:srun|slurmstepd)\b|slurm_script"
 _MOST_JOBS = 3  # a daemon's log of more is about the cluster, and there jobs fail all day
 # A service logs errors and goes on, so its last one is no ending.
 _KEEPS_RUNNING = (
-    r"^.{0,80}\d\d:\d\d:\d\d\S* (?:error:|.{0,40}\b(?:INFO|DEBUG)\b)|^\w{3} +\d+ [\d:]{8} \S+ \S+: |^\S+ +\| |^ssh: "
-    r"|\b(?:listening|serving|server|service|daemon|agent)\b"
+    r"^.{0,80}\d\d:\d\d:\d\d\S* (?:error:|.{0,40}\b(?:INFO|DEBUG)\b|(?:done|finished|completed)\b)"
+    r"|^\w{3} +\d+ [\d:]{8} \S+ \S+: |^\S+ +\| |^ssh: |\b(?:listening|serving|server|service|daemon|agent)\b"
 )
 
 

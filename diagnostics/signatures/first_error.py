@@ -146,6 +146,8 @@ def _is_passed(hit: Hit, following: Hit | None, block: Block, progress: Sequence
     below = block.lines.bare[hit.last + 1 : hit.last + 20]
     if hit.signature.role in VAGUE and any(map(_SUCCEEDED.search, below)):
         return True
+    if hit.signature.role is Role.SURVIVABLE and not following and any(map(_SUCCEEDED.search, below)):
+        return True
     if hit.signature.role is Role.COMPLAINT and any(map(_DONE.search, below)):
         return True
     if hit.signature.role is Role.ERROR and below and below[0].lower().startswith("retrying"):

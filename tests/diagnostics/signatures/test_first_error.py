@@ -143,6 +143,7 @@ def test_the_error_that_ended_the_job_leads(log, cause):
         traceback("ConnectionRefusedError: [Errno 111] Connection refused") + "Retrying in 5 s",
         "Mean Error: 0.02\nStandardError: 0.1\nRMSError: 3e-4",
         "Note: The following floating-point exceptions are signalling: IEEE_UNDERFLOW_FLAG",
+        "cp: cannot stat 'old.chk': No such file or directory\n Normal termination of Gaussian 16",
         "sigFpe : Enabling floating point exception trapping (FOAM_SIGFPE).",
         "Exception ignored in: <function A.__del__ at 0x7f00>\n" + traceback("AttributeError: x"),
         traceback("torch.OutOfMemoryError: CUDA out of memory.") + STEPS,
