@@ -10,7 +10,7 @@ from diagnostics.errors import BadInput
 from diagnostics.findings import Check, Report, Severity, Unread
 from diagnostics.names import Names
 from diagnostics.status import Status, Usage, by_cause
-from diagnostics.viewer import UNRESTRICTED, Viewer
+from diagnostics.viewer import Viewer
 from diagnostics.words import count
 
 Progress = Callable[[int, int], Awaitable[None]]  # told how many nodes are done, and of how many
@@ -78,7 +78,7 @@ class System(ABC):
     node_noun = "node"
 
     @abstractmethod
-    async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
+    async def why_pending(self, subject: str, viewer: Viewer) -> Report:
         """For a job or app, a user, or with no subject whatever is stuck."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class System(ABC):
     async def check(self) -> list[Check]:
         """Test the site's set-up."""
 
-    async def why_failed(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
+    async def why_failed(self, subject: str, viewer: Viewer) -> Report:
         """For a job in whatever state, or for a user's recent failures."""
         raise BadInput("This kind of cluster keeps no record of how jobs ended; ask why-pending instead.")
 

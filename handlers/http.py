@@ -23,7 +23,7 @@ CLOSE_SECONDS = 3
 log = structlog.get_logger()
 
 
-def health_routes(services: Services, slack_connected: Callable[[], Awaitable[bool]]) -> list[web.RouteDef]:
+def http_routes(services: Services, slack_connected: Callable[[], Awaitable[bool]]) -> list[web.RouteDef]:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 

@@ -20,7 +20,7 @@ from bot.ledger.durability import check_durability
 from bot.loops import Loops
 from bot.services import Services, open_services
 from bot.settings import Settings
-from handlers.http import health_routes, listening
+from handlers.http import http_routes, listening
 from handlers.slack.app import Listeners
 from handlers.slack.dispatcher import Dispatcher
 from handlers.slack.features import build_routes
@@ -79,7 +79,7 @@ async def _run(services: Services, workspace: Workspace, secret: str, stop: asyn
         link = None if over_http else await stack.enter_async_context(_socket_client(app, workspace, secret))
         if address:
             site = app.web_app() if over_http else web.Application()
-            site.add_routes(health_routes(services, link.is_connected if link else _always))
+            site.add_routes(http_routes(services, link.is_connected if link else _always))
             await stack.enter_async_context(listening(site, address))
         if link:
             stack.callback(asyncio.create_task(_keep_connected(link, ready)).cancel)

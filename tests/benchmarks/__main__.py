@@ -3,7 +3,7 @@
 import argparse
 
 from deploy.sandbox.cluster import VERSIONS
-from tests.benchmarks import explain, failed, ledger, load, outcomes, probing, questions, ssh_config, sweep
+from tests.benchmarks import black_holes, explain, failed, ledger, load, outcomes, probing, questions, ssh_config, sweep
 
 BENCHMARKS = {
     "questions": questions.main,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "sweep": sweep.main,
     "ssh-config": lambda version: ssh_config.main(),
     "outcomes": outcomes.main,
+    "black-holes": black_holes.main,
     "ledger": lambda version: ledger.main(),
     "explain": lambda version: explain.main(),
     "load": load.main,

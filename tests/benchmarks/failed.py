@@ -14,6 +14,7 @@ from deploy.sandbox.cluster import VERSIONS, Cluster
 from diagnostics.slurm.failed.answer import why_failed
 from diagnostics.viewer import UNRESTRICTED
 from tests.benchmarks.rig import in_turns, report, shell, timed
+from tests.live.connection import connected
 from tests.live.failed import cases, pytorch, stage
 from tests.live.failed.stage import Staged
 
@@ -45,13 +46,17 @@ LOGS = [
 ]
 
 
+def install_slurmpast(cluster):
+    with TemporaryDirectory() as folder:
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--target", folder, "slurmpast==0.9.0"]
+        subprocess.run(pip, check=True)
+        stage.copy_in(cluster, folder, "/home/slurmpast")
+
+
 def main(version, environment=None):
     scene = pytorch if environment else cases
-    with Cluster(version, nodes=stage.NODES) as cluster, TemporaryDirectory() as folder:
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", "-q", "--target", folder, "slurmpast==0.9.0"], check=True
-        )
-        stage.copy_in(cluster, folder, "/home/slurmpast")
+    with Cluster(version, nodes=stage.NODES) as cluster:
+        install_slurmpast(cluster)
         stage.configure(cluster)
         scene.prepare(cluster, *filter(None, [environment]))
         ids = stage.submit(cluster, scene.CASES)
@@ -60,7 +65,7 @@ def main(version, environment=None):
 
 
 async def compare_answers(cluster, staged, ids):
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         reports = await stage.ask_all(transport, ids)
     failures = [case for case in staged if case.cause]
     theirs = {case.name: slurmpast_findings(cluster, case.user, ids[case.name]) for case in failures}
@@ -83,7 +88,7 @@ def slurmpast_findings(cluster, user, job):
 
 
 async def compare_times(cluster, ids):
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         small, large = await in_turns(
             *(lambda job=ids[case.name]: timed(why_failed(transport, job, UNRESTRICTED)) for case in LOGS), rounds=11
         )

@@ -19,7 +19,7 @@ from diagnostics.slurm.client.census import UNWELL
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Barrier, Output, Unreachable
 from handlers import metrics as metrics_module
-from handlers.http import health_routes, listening
+from handlers.http import http_routes, listening
 from tests.bot.ledger.sentinels import free_port
 from tests.bot.ledger.servers import RedisServer, ledger, shared_redis  # noqa: F401
 from tests.handlers.monitoring import get, metrics
@@ -32,7 +32,7 @@ MANUAL = Path(__file__).parents[2] / "docs/operations.md"
 @asynccontextmanager
 async def door(store, *clusters, connected=True):
     site, address = web.Application(), f"127.0.0.1:{free_port()}"
-    site.add_routes(health_routes(Services(Settings(), Clusters(*clusters), store), AsyncMock(return_value=connected)))
+    site.add_routes(http_routes(Services(Settings(), Clusters(*clusters), store), AsyncMock(return_value=connected)))
     async with listening(site, address):
         yield address
 

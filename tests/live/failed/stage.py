@@ -3,12 +3,10 @@
 import asyncio
 import shlex
 import subprocess
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from deploy.sandbox.cluster.cluster import CLUSTERCTL
 from diagnostics.slurm.failed.answer import why_failed
-from diagnostics.slurm.site import SlurmSite
 from diagnostics.viewer import UNRESTRICTED
 
 # The sandbox has no memory cgroup to give to Slurm, so OverMemoryKill stands in for ConstrainRAMSpace.
@@ -102,15 +100,6 @@ def settle(cluster):
     held = "squeue -h -t R,CG,PD -o %r | grep -vE 'Held|held|BeginTime|ReqNodeNotAvail|DOWN'"
     cluster.wait_for("ctl", f"! {held} && ! sacct -an -o State | grep RUNNING", seconds=150)
     cluster.wait_for("ctl", "sdiag | grep 'DBD Agent queue size: 0'")
-
-
-@asynccontextmanager
-async def connected(cluster):
-    transport = SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config).transport()
-    try:
-        yield transport
-    finally:
-        await transport.close()
 
 
 async def ask_all(transport, ids):

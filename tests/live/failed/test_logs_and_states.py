@@ -9,6 +9,7 @@ from diagnostics.errors import BadInput
 from diagnostics.slurm.client.job_logs import JOB_LOG, Access, parse_job_log
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.viewer import UNRESTRICTED, Viewer
+from tests.live.connection import connected
 from tests.live.failed import cases, stage
 from tests.live.failed.stage import Staged
 
@@ -38,7 +39,7 @@ def ids(cluster):
 
 @pytest.fixture
 async def system(cluster, ids):
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         yield SlurmSite().system(transport)
 
 
@@ -126,7 +127,7 @@ async def test_a_closed_home_is_read_as_its_owner_only_if_the_gate_says_so(clust
     asked = [ids["raises"], ids["to-shadow"], roots]
     for job_logs, expected in ((False, [Access.DENIED, Access.DENIED]), (True, [Access.READ, Access.FOREIGN])):
         cluster.install_gate(job_logs=job_logs)
-        async with stage.connected(cluster) as transport:
+        async with connected(cluster) as transport:
             *alices, of_root = map(parse_job_log, await transport.run([JOB_LOG(job=job) for job in asked]))
         assert [log.files[0].access for log in alices] == expected
     assert of_root.problem == "the job is root's, and no log is read as root"

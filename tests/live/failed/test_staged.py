@@ -10,11 +10,10 @@ from deploy.sandbox.cluster import Cluster
 from diagnostics.slurm.failed.answer import why_failed
 from diagnostics.transport.replay import Recorder
 from diagnostics.viewer import UNRESTRICTED
+from tests.live.connection import connected
 from tests.live.failed import cases, habits, mixed, pipelines, stage
 
 RECORDINGS = Path(__file__).parents[2] / "recordings" / "failed"
-# In this scene the probe of node06 misses its noexec mount, so the job is blamed. It finds one on a cluster of four.
-KNOWN_MISSES = {"noexec"}
 
 
 @pytest.mark.long
@@ -26,7 +25,7 @@ async def test_staged_failures(scene, slurm_version, recording):
         stage.configure(cluster)
         scene.prepare(cluster)
         ids = stage.submit(cluster, scene.CASES)
-        async with stage.connected(cluster) as transport:
+        async with connected(cluster) as transport:
             recorder = Recorder(transport, "slurm")
             remembered = await stage.ask_all(recorder, ids)
             await why_failed(recorder, "alice", UNRESTRICTED)
@@ -35,8 +34,7 @@ async def test_staged_failures(scene, slurm_version, recording):
     if recording:
         recorder.save(RECORDINGS / slurm_version / f"{scene.NAME}.json.gz")
         (RECORDINGS / slurm_version / f"{scene.NAME}-jobs.json").write_text(json.dumps(ids) + "\n")
-    expected = [case for case in scene.CASES if case.name not in KNOWN_MISSES]
-    assert stage.wrong_answers(expected, remembered) == []
+    assert stage.wrong_answers(scene.CASES, remembered) == []
     # On 26.05, the reconfigure that makes the controller forget also wipes out who cancelled a job.
-    nameless = [replace(case, says="") if case.blame == "person" else case for case in expected]
+    nameless = [replace(case, says="") if case.blame == "person" else case for case in scene.CASES]
     assert stage.wrong_answers(nameless, forgotten) == []

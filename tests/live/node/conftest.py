@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from diagnostics.slurm.site import SlurmSite
 from diagnostics.slurm.system import Slurm
 from diagnostics.transport.replay import Recorder
 from tests.diagnostics.slurm.node.scenes import RECORDINGS
+from tests.live.connection import connected
 
 
 class FewAtOnce:
@@ -29,12 +29,9 @@ def connect():
     """`async with connect(cluster) as transport`: new connections, so the account's groups are read afresh."""
 
     @asynccontextmanager
-    async def connect(cluster, ssh="ctl", **settings):
-        transport = SlurmSite(ssh=ssh, ssh_config=cluster.ssh_config, **settings).transport()
-        try:
+    async def connect(cluster, **settings):
+        async with connected(cluster, **settings) as transport:
             yield FewAtOnce(transport)
-        finally:
-            await transport.close()
 
     return connect
 

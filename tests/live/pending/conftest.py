@@ -1,6 +1,7 @@
 import pytest
 
 from deploy.sandbox.cluster import Cluster
+from tests.live.connection import connected
 from tests.live.pending import busy, stage
 
 
@@ -13,7 +14,7 @@ def six_nodes(slurm_version):
 
 @pytest.fixture
 async def site(six_nodes):
-    async with stage.connected(six_nodes) as transport:
+    async with connected(six_nodes) as transport:
         staged = busy.BusySite(six_nodes, transport)
         yield staged
     staged.clear()

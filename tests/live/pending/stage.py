@@ -2,10 +2,8 @@
 
 import asyncio
 import shlex
-from contextlib import asynccontextmanager
 
 from diagnostics.slurm.pending.answer import why_pending
-from diagnostics.slurm.site import SlurmSite
 
 STARTED = "RUNNING,COMPLETING,COMPLETED,FAILED"
 # `submit NAME USER OPTION...` leaves the job's id in $NAME.
@@ -91,15 +89,6 @@ def run_steps(cluster, steps):
         for step in {step.command: step for step in steps}.values()
     ]
     return cluster.run("ctl", "\n".join(["cd /tmp", *lines])).splitlines()
-
-
-@asynccontextmanager
-async def connected(cluster):
-    transport = SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config).transport()
-    try:
-        yield transport
-    finally:
-        await transport.close()
 
 
 async def ask_all(transport, ids):

@@ -8,6 +8,7 @@ import pytest
 from diagnostics.slurm.pending.answer import why_pending
 from diagnostics.slurm.system import Slurm
 from diagnostics.transport.shared import SharedReads
+from tests.live.connection import connected
 from tests.live.pending import stage
 
 pytestmark = pytest.mark.long
@@ -35,7 +36,7 @@ async def test_a_crowd_costs_little_more_than_one_and_gets_the_same_answers(clus
     cluster.run("ctl", "runuser -u bob -- salloc -Q --no-shell -J filler -N4 --exclusive -L matlab -t 60")
     ids = stage.stage(cluster, "\n".join(f"submit job{n} {KINDS[n % len(KINDS)]}" for n in range(50)))
     stage.await_passes(cluster)
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         cluster.run("ctl", "sdiag --reset")
         await Slurm(SharedReads(transport)).why_pending(ids["job0"])
         one = rpcs(cluster)
@@ -64,7 +65,7 @@ async def test_a_federation_is_asked_about_this_cluster_alone(cluster):
     cluster.wait_for("ctl", "scontrol show federation | grep -q lab")
     cluster.run("ctl", "scontrol update NodeName=node04 State=DRAIN Reason=fan")
     job = stage.stage(cluster, "submit job alice -p gpu")["job"]
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         slurm = Slurm(transport)
         assert int(job) > 2**26
         assert (await slurm.why_pending(job)).findings[0].diagnose == ("node04",)

@@ -4,6 +4,7 @@ import pytest
 
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.slurm.pending.answer import why_pending
+from tests.live.connection import connected
 from tests.live.pending import stage
 
 pytestmark = pytest.mark.long
@@ -26,7 +27,7 @@ def accounts(cluster):
 
 @pytest.fixture
 async def ask(cluster):
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         yield lambda subject: why_pending(transport, subject)
     cluster.run("ctl", "scancel -u alice; scancel -u oncall")
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from tests.live.connection import connected
 from tests.live.pending import stage
 from tests.live.pending.generator import generate
 
@@ -41,7 +42,7 @@ async def test_no_false_never(cluster, tally, seed):
     world = generate(seed, PER_WORLD)
     ids = submit(cluster, world)
     assert len(ids) == PER_WORLD
-    async with stage.connected(cluster) as transport:
+    async with connected(cluster) as transport:
         reports = await stage.ask_all(transport, ids)
     said = {name: report.findings[0] for name, report in reports.items()}
 

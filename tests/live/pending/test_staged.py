@@ -8,6 +8,7 @@ import pytest
 from deploy.sandbox.cluster import Cluster
 from diagnostics.slurm.pending.answer import why_pending
 from diagnostics.transport.replay import Recorder
+from tests.live.connection import connected
 from tests.live.pending import cases, habits, stage
 from tests.live.pending.cases import is_right
 
@@ -37,7 +38,7 @@ async def test_staged_jobs(scene, slurm_version, recording):
     with Cluster(slurm_version, nodes=6) as cluster:
         ids = set_the_scene(cluster, scene)
         assert {case.name for case in scene.CASES} - ids.keys() <= scene.REFUSED
-        async with stage.connected(cluster) as transport:
+        async with connected(cluster) as transport:
             recorder = Recorder(transport, "slurm")
             reports = await stage.ask_all(recorder, {c.name: ids[c.name] for c in scene.CASES if c.name in ids})
             for subject in scene.OTHER_QUESTIONS:

@@ -16,7 +16,7 @@ from bot.services import Services
 from bot.settings import Settings
 from diagnostics.errors import CannotAnswer
 from diagnostics.slurm.site import SlurmSite
-from handlers.http import health_routes, listening
+from handlers.http import http_routes, listening
 from tests.bot.incidents.alertmanager.server import alertmanager
 from tests.bot.ledger.sentinels import free_port
 from tests.bot.ledger.servers import eventually, running
@@ -25,7 +25,7 @@ TOKEN = "a-long-random-token"
 
 
 def routes(rig):
-    return health_routes(Services(Settings(), Clusters(rig.cluster), rig.ledger), AsyncMock())
+    return http_routes(Services(Settings(), Clusters(rig.cluster), rig.ledger), AsyncMock())
 
 
 @pytest.fixture
