@@ -51,12 +51,16 @@ def pytest_collection_modifyitems(config, items):
         if item.path.is_relative_to(LIVE_TESTS):
             item.add_marker(pytest.mark.live)
         # A module's tests share a cluster for each version, so one worker must run them all.
-        version = item.callspec.params.get("slurm_version", "") if hasattr(item, "callspec") else ""
-        item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}{version}"))
+        item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}{version_of(item)}"))
     yield  # -m and -k choose here
-    items.sort(key=lambda item: not item.get_closest_marker("live"))  # the slow ones must not be left for last
+    # The slow ones must not be left for last, nor a module with a large cluster run on every version at once.
+    items.sort(key=lambda item: (not item.get_closest_marker("live"), version_of(item)))
     if not config.getoption("--long"):
         leave_out_long_tests(config, items)
+
+
+def version_of(item):
+    return item.callspec.params.get("slurm_version", "") if hasattr(item, "callspec") else ""
 
 
 def leave_out_long_tests(config, items):
