@@ -196,10 +196,11 @@ def _exited(case: Case) -> Verdict:
     if error and not error.weak and not grumble:
         return from_log(run, error)
     status = run.exit.status or (step.exit if step else run.step_exit).status
-    if cause := by_signal or _SHELL_STATUSES.get(status):
+    if cause := by_signal or _by_status(case, status):
         blame = Blame.JOB if cause in _USUALLY_THE_JOB else Blame.UNKNOWN
-        confidence = Confidence.CONFIRMED if by_signal else Confidence.LIKELY
         in_log = error is not None and error.cause == cause
+        by_status = Confidence.LIKELY if in_log or run.reason is not None else Confidence.POSSIBLE
+        confidence = Confidence.CONFIRMED if by_signal else by_status
         return Verdict(cause=cause, blame=blame, confidence=confidence, from_log=in_log, doubts_nodes=True)
     busy = case.complaint == "failure.step-request"
     if error and not busy and error.cause not in ("failure.unknown", "failure.program-error", "failure.cancelled"):
@@ -211,6 +212,13 @@ def _exited(case: Case) -> Verdict:
         blame = Blame.UNKNOWN if case.complaint == "failure.network" else Blame.JOB
         return Verdict(cause=case.complaint, blame=blame, confidence=Confidence.LIKELY, doubts_nodes=True)
     return Verdict(cause="failure.unknown", blame=Blame.UNKNOWN, doubts_nodes=True)
+
+
+def _by_status(case: Case, status: int) -> str | None:
+    """Until 26.05 sacct shows a status of 255 as 127, so a log that complains of something else overrules it."""
+    cause = _SHELL_STATUSES.get(status)
+    said = {case.complaint, case.error.cause if case.error else ""} - {"", "failure.unknown"}
+    return None if case.run.reason is None and said and cause not in said else cause
 
 
 def _never_opened_output(case: Case) -> bool:

@@ -10,7 +10,8 @@ HOG = """python3 -c 'import time; x = bytearray(b"x") * (300 << 20); time.sleep(
 POOL = """cat >pool.py <<END
 from concurrent.futures import ProcessPoolExecutor
 def load(n): return open(f"shard{n}.bin").read()
-with ProcessPoolExecutor(2) as pool: list(pool.map(load, range(4)))
+if __name__ == "__main__":
+    with ProcessPoolExecutor(2) as pool: list(pool.map(load, range(4)))
 END
 python3 pool.py"""
 RETRIES = """cat >train.py <<END

@@ -6,7 +6,7 @@ node05 lacks a library, node06 has /scratch mounted noexec, node07 reports a GPU
 from tests.live.failed.stage import Staged
 
 NAME = "mixed"
-NEEDS_LIBRARY = "python3 -c 'import sqlite3' && sleep 1"
+NEEDS_LIBRARY = "python3 -c 'import curses.panel' && sleep 1"
 STOP_UNDER_A_JOB = "'until pgrep -x sleep -u alice; do sleep 1; done; systemctl stop slurmd'"
 CUDA = "echo 'RuntimeError: CUDA error: {}' >&2; exit 1"
 
@@ -14,7 +14,7 @@ CUDA = "echo 'RuntimeError: CUDA error: {}' >&2; exit 1"
 def prepare(cluster):
     for node in cluster.nodes:
         cluster.run(node, "mkdir /scratch; mount -t tmpfs scratch /scratch")
-    cluster.run("node05", "rm /usr/lib/*/libsqlite3.so.0")
+    cluster.run("node05", "rm /usr/lib/*/libpanelw.so.6")
     cluster.run("node06", "mount -o remount,noexec /scratch")
     cluster.write("node07", "/etc/slurm/prolog", XID_PROLOG)
     cluster.run(

@@ -6,7 +6,7 @@ node05 has lost /refs, node06 has a closed /tmp, node07 has a full /tmp, and nod
 from tests.live.failed.stage import Staged
 
 NAME = "pipelines"
-GROWS = "perl -e 'my @a; for (1..30) { push @a, \"x\" x (10 << 20); select undef, undef, undef, 0.1 } sleep 20'"
+GROWS = "perl -e 'my @a; for (1..30) { push @a, chr() x (10 << 20); select undef, undef, undef, 0.1 } sleep 20'"
 THREAD = "python3 -c 'import threading as t; x = t.Thread(target=lambda: 1 / 0); x.start(); x.join(); print(\"done\")'"
 CHILD = "python3 -c 'import subprocess; subprocess.run({}, check=True)'"
 NVLINK = "RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution"

@@ -172,3 +172,18 @@ def test_a_fix_stays_within_the_limits():
     assert fixes.more_memory([Case(replace(job, memory_mb=6144))], Ceilings(memory_mb=6144)).command is None
     outgrown = replace(job, steps=(JobStep(id="0", state="CANCELLED", exit=Exit(0, 9), peak_mb=7000),))
     assert fixes.more_memory([Case(outgrown)], Ceilings(memory_mb=6144)).command is None
+
+
+@pytest.mark.parametrize(
+    ("log", "cause", "confidence"),
+    [
+        ("ssh: connect to host db port 22: Connection refused", "failure.network", None),
+        ('Can\'t call method "run" on an undefined value at -e line 1.', "failure.program-error", None),
+        ("job.sh: line 2: bwa: command not found", "failure.not-found", None),
+        ("", "failure.not-found", "possible"),
+    ],
+)
+def test_the_127_that_sacct_shows_may_have_been_255(log, cause, confidence):
+    found = judge(Case(run(exit=Exit(127)), None, first_error(log), *last_words(log)))
+    assert found.cause == cause
+    assert confidence in (None, found.confidence)
