@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from diagnostics.findings import Evidence, Resume, Severity
+from diagnostics.findings import Evidence, Resume, Severity, Unread
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck, usual
 from diagnostics.slurm.node.checks.disks import disks_of
@@ -121,7 +121,7 @@ def neighbours_tables(case: Case) -> list[MountTable]:
     return read_all(case.neighbours, MOUNT_TABLE, MountTable.parse)
 
 
-def _rule(case: Case) -> Iterator[Observation]:
+def _rule(case: Case) -> Iterator[Observation | Unread]:
     if dead := dead_mounts(case.host):
         paths = sorted(mount.path for mount in dead)
         evidence = (quote(f"stat -f on {case.node.name}", map(str, dead[:8])),)
@@ -137,6 +137,8 @@ def _rule(case: Case) -> Iterator[Observation]:
         yield from _check_fstab(case)
     if ours:
         yield from _check_options(case, ours, theirs)
+    if len(theirs) < 2 <= len(case.neighbours):
+        yield Unread("its peers' mounts", "it takes two peers to compare with, and too few could be read")
 
 
 def _missing(ours: MountTable, theirs: list[MountTable]) -> list[Mount]:

@@ -8,6 +8,7 @@ from diagnostics.slurm.node import sweep
 from diagnostics.slurm.node.health import probe_nodes
 from diagnostics.slurm.node.peers import choose_peers
 from diagnostics.slurm.system import Slurm
+from diagnostics.transport.commands import Unreachable
 from tests.diagnostics.slurm.node.simulated import Simulated
 
 ODD = "n00000"
@@ -60,6 +61,19 @@ async def test_an_ordinary_difference_accuses_nobody(probe, ours, theirs):
 )
 async def test_a_node_that_lacks_what_its_peers_have_is_named(probe, ours, theirs, cause):
     assert [(each.cause, each.subjects) for each in await found(probe, ours, theirs)] == [(cause, (ODD,))]
+
+
+async def test_a_node_whose_peers_cannot_be_read_has_not_passed():
+    class Closed(Simulated):
+        async def run(self, calls, host=None):
+            if host == "n00001":
+                raise Unreachable("SSH was refused.")
+            return await super().run(calls, host)
+
+    assert (await probe_nodes(Simulated(3), [ODD])).passed == (ODD,)
+    report = await probe_nodes(Closed(3), [ODD])
+    assert not report.passed
+    assert [each.source for each in report.unread] == [f"its peers' mounts on {ODD}"]
 
 
 async def test_two_halves_do_not_accuse_each_other():
