@@ -168,7 +168,7 @@ async def test_a_controller_that_is_killed_after_the_resume_keeps_the_fence(scen
     monkeypatch.setattr(plan, "STATE_SAVED", timedelta(seconds=6))
     # 26.05 will not start again after a crash unless it has once saved all of its state.
     scene.cluster.run("ctl", "systemctl restart slurmctld")
-    wait_until_idle(scene.cluster)
+    scene.cluster.wait_for("ctl", "sinfo")
     crash = "systemctl kill -s KILL slurmctld; sleep 1; systemctl restart slurmctld"
     scene.after["slurm.test.resume"] = lambda: scene.cluster.run("ctl", crash)
     ending = await scene.test()

@@ -8,7 +8,7 @@ from diagnostics.slurm.node import sweep
 from diagnostics.slurm.node.health import probe_nodes
 from diagnostics.slurm.node.peers import choose_peers
 from diagnostics.slurm.system import Slurm
-from diagnostics.transport.commands import Unreachable
+from diagnostics.transport.commands import Barrier, Unreachable
 from tests.diagnostics.slurm.node.simulated import Simulated
 
 ODD = "n00000"
@@ -67,7 +67,7 @@ async def test_a_node_whose_peers_cannot_be_read_has_not_passed():
     class Closed(Simulated):
         async def run(self, calls, host=None):
             if host == "n00001":
-                raise Unreachable("SSH was refused.")
+                raise Unreachable(Barrier.PORT_CLOSED, "SSH was refused.")
             return await super().run(calls, host)
 
     assert (await probe_nodes(Simulated(3), [ODD])).passed == (ODD,)
