@@ -87,7 +87,8 @@ class Occupancy:
             staying = [job for job in jobs if not self.end_of(job)]
             uses = list(accumulate(([job] for job in reversed(ending)), self._plus, initial=self._plus({}, staying)))
             uses.reverse()
-            if jobs and group.state.startswith("allocated"):  # whatever an even spread suggests
+            # Full, whatever an even spread suggests. But the sinfo of 22.05 calls any draining node allocated.
+            if jobs and group.state.startswith("allocated") and "drain" not in group.state:
                 uses[0]["cpu"] = group.cpus
             yield Timeline(names, [job.end for job in ending if job.end], [tuple(sorted(use.items())) for use in uses])
 

@@ -49,7 +49,7 @@ class Wait:
         if not forecast.in_service:
             return self._by_slurms_reason()
         if not forecast.has_room:
-            return self._with_nodes_out(self._no_room())
+            return self._with_nodes_out(self._with_reboots(self._no_room()))
         if forecast.occupancy.is_unused(forecast.usable) and (busy := self._busy()):
             return busy  # the running jobs are unread or hidden
         found = self._in_transition(needed=True) or self._behind_stuck_job() or self._paused() or self._behind()
@@ -79,6 +79,14 @@ class Wait:
             found = self._waiting("held-until", values | {"time": moment(forecast.start)})
             held_by = forecast.held_by(forecast.start, forecast.unreserved(forecast.in_service, forecast.start))
         return replace(found, held_by=held_by, resources=forecast.short_of, until=forecast.start)
+
+    def _with_reboots(self, found: Obstacle) -> Obstacle:
+        usable = self.forecast.usable
+        away = [group for group in usable if group.in_transition and "reboot" in group.state]
+        names = frozenset(name for group in away for name in group.names)
+        if not names or self.forecast.place.fits(without(usable, names)):
+            return found
+        return replace(found, note=f"{hostlist.brief(names)} must also reboot before it can start there.")
 
     def _with_nodes_out(self, found: Obstacle) -> Obstacle:
         """Nodes that are out become the cause once they are half of those that the job could use."""

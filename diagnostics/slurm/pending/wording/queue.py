@@ -60,7 +60,8 @@ def place_in_queue(job: Job, obstacle: Obstacle, facts: Facts, viewer: Viewer) -
 
 
 def slurms_estimate(job: Job, obstacle: Obstacle, facts: Facts) -> str:
-    if obstacle.wording.endswith("no-estimate") or obstacle.cause == "job.begin-time" or not job.start:
+    # Slurm's plan leaves out the time that a reboot takes.
+    if obstacle.wording.endswith(("no-estimate", "rebooting")) or obstacle.cause == "job.begin-time" or not job.start:
         return ""
     if job.start > facts.now + NO_TIME_LIMIT:
         return "No estimate is possible, as a job that it waits for has no time limit."
