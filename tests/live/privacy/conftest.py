@@ -28,6 +28,7 @@ submit() {
 }
 bob() { submit bob "$1" -J secret-name -A secret-account "${@:2}"; }
 started() { while squeue -hj "$1" -t PD,CF | grep -q .; do sleep 0.2; done; }
+chmod 755 /home/alice /home/bob # so that drainbot can read the logs that it must not show
 scontrol create reservation ReservationName=secret-window Users=bob Nodes=node03 StartTime=now Duration=600 >&2
 script='echo ModuleNotFoundError: No module named secret_log; exit 1' bob bob_failed -w node02
 script='echo ModuleNotFoundError: No module named alices_log; exit 1' submit alice failed -w node02
