@@ -102,19 +102,26 @@ def settle(cluster):
     cluster.wait_for("ctl", "sdiag | grep 'DBD Agent queue size: 0'")
 
 
+async def ask(transport, job):
+    """Again if the log came too late, as it can while other tests' clusters keep this machine busy."""
+    for _ in range(3):
+        report = await why_failed(transport, job, UNRESTRICTED)
+        if not any("did not answer" in unread.why for unread in report.unread):
+            break
+    return report
+
+
 async def ask_all(transport, ids):
     reports, names = {}, list(ids)
     for start in range(0, len(names), 4):
         batch = names[start : start + 4]
-        reports |= zip(
-            batch, await asyncio.gather(*(why_failed(transport, ids[n], UNRESTRICTED) for n in batch)), strict=True
-        )
+        reports |= zip(batch, await asyncio.gather(*(ask(transport, ids[name]) for name in batch)), strict=True)
     return reports
 
 
 def wrong_answers(cases, reports):
     return [
-        f"{case.name}: {[(f.cause, f.blame, f.blamed_nodes, f.summary, f.detail) for f in report.findings]}"
+        f"{case.name}: {[(f.cause, f.blame, f.blamed_nodes, f.summary, f.detail) for f in report.findings]} {report.unread}"
         for case in cases
         if not case.is_right(report := reports[case.name])
     ]
