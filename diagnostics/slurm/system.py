@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from diagnostics.errors import CannotAnswer
@@ -25,12 +25,12 @@ from diagnostics.slurm.status import jobs_of, status
 from diagnostics.status import Status
 from diagnostics.system import Configuration, JobPhase, LostJob, PastReason, Progress, Survey, System
 from diagnostics.threads import compute
+from diagnostics.transport.batches import Batches
 from diagnostics.transport.commands import Transport
 from diagnostics.viewer import UNRESTRICTED, Viewer
 
 if TYPE_CHECKING:
     from diagnostics.slurm.pending.answer import JudgedJobs
-    from diagnostics.slurm.pending.reading.batches import Batches
 
 OLDEST_READ = timedelta(hours=1)
 
@@ -39,6 +39,7 @@ class Slurm(System):
     def __init__(self, transport: Transport) -> None:
         self.transport: Transport = CircuitBreaker(transport)
         self.outcomes = JobOutcomes(self.transport)
+        self._phase_batches = Batches(partial(read_phases, self.transport))
         self._swept: dict[str, Host] = {}
         self._last_census: Census | None = None
         self._slurmd_timeout: int | None = None
@@ -57,7 +58,7 @@ class Slurm(System):
         return await or_why_failed(self.transport, subject, viewer, report)
 
     @cached_property
-    def _job_batches(self) -> "Batches[JudgedJobs]":
+    def _job_batches(self) -> Batches["JudgedJobs"]:
         from diagnostics.slurm.pending.answer import job_batches
 
         return job_batches(self.transport)
@@ -92,6 +93,9 @@ class Slurm(System):
         return await jobs_of(self, self.transport, user, viewer)
 
     async def job_phases(self, job_ids: Collection[str]) -> dict[str, JobPhase]:
+        if len(job_ids) == 1:  # somebody's question, and perhaps one of many
+            [job] = job_ids
+            return {job: (await self._phase_batches.read(job))[job]}
         return await read_phases(self.transport, job_ids)
 
     async def names(self) -> Names:

@@ -97,7 +97,7 @@ class Answers:
             report = await answer(
                 question, cluster, subject, asker=asker, ledger=ledger, progress=progress, command=command
             )
-            live_job = await _live_job(cluster, subject) if question.subject is Subject.JOB else ""
+            live_job = await _live_job(cluster, subject, report) if question.subject is Subject.JOB else ""
         return Answer(
             report=report, cluster=cluster, question=question, subject=subject, viewer=viewer, live_job=live_job
         )
@@ -135,10 +135,11 @@ class Answers:
         return await self.ask(conversation, reader, QUESTIONS[name], cluster, subject)
 
 
-async def _live_job(cluster: Cluster, subject: str) -> str:
-    """The answer has just made the same read, which is shared."""
+async def _live_job(cluster: Cluster, subject: str, report: Report) -> str:
+    """Only a pending job has an outlook, so for those the controller is not asked again."""
+    job, pending = job_id(subject), any(finding.outlook for finding in report.findings)
     with suppress(Refusal):
-        if (job := job_id(subject)) and (await cluster.system.job_phases([job]))[job] is not JobPhase.ENDED:
+        if job and (pending or (await cluster.system.job_phases([job]))[job] is not JobPhase.ENDED):
             return job
     return ""
 

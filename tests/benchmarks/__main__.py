@@ -3,10 +3,23 @@
 import argparse
 
 from deploy.sandbox.cluster import VERSIONS
-from tests.benchmarks import black_holes, explain, failed, ledger, load, outcomes, probing, questions, ssh_config, sweep
+from tests.benchmarks import (
+    black_holes,
+    crowd,
+    explain,
+    failed,
+    ledger,
+    load,
+    outcomes,
+    probing,
+    questions,
+    ssh_config,
+    sweep,
+)
 
 BENCHMARKS = {
     "questions": questions.main,
+    "crowd": crowd.main,
     "probing": probing.main,
     "failed": failed.main,
     "sweep": sweep.main,

@@ -1,8 +1,7 @@
-"""Questions in Slack at 1,000 and 10,000 nodes, beside the same by hand, and what fifty askers cost the controller."""
+"""Questions in Slack at 1,000 and 10,000 nodes, beside the same by hand."""
 
 import asyncio
 import random
-import re
 import statistics
 from functools import partial
 
@@ -27,22 +26,6 @@ async def measure(cluster, job, nodes):
     def by_hand(line):
         return timed(shell("ssh", "-F", ssh_config, "ctl", line.format(job=job)))
 
-    async def rpcs(commands, expected):
-        """How many the controller served, and the seconds that they took it."""
-        await asyncio.sleep(SHARE_SECONDS)
-        await asyncio.to_thread(cluster.run, "ctl", "sdiag --reset")
-        answers = len(slack.messages(expected)) + len(commands)
-        await asyncio.gather(*map(slack.alice.command, commands))
-        await slack.until(lambda: len(slack.messages(expected)) == answers, within=120)
-        sdiag = await asyncio.to_thread(cluster.run, "ctl", "sdiag")
-        count, microseconds = re.search(r"oncall .*?count:(\d+).*?total_time:(\d+)", sdiag).groups()
-        return int(count), int(microseconds) / 1e6
-
-    async def by_fifty(work, commands, expected):
-        fifty, one = await rpcs(commands, expected), await rpcs(commands[:1], expected)
-        report(f"{nodes:,} nodes, {work}", fifty[0], one[0], "RPCs")
-        report(f"{nodes:,} nodes, {work}, the controller's time", fifty[1], one[1])
-
     ssh_config, chance = cluster.ssh_config, random.Random(1)
     questions = {"/drain-report": ("nodes out", ALL_NODES), f"/why-pending {job}": ("QOS capped", BY_HAND)}
     async with bot_on(cluster) as (slack, bot):
@@ -57,14 +40,12 @@ async def measure(cluster, job, nodes):
             await asyncio.sleep(SHARE_SECONDS + chance.random())
             for name in chance.sample(list(contenders), len(contenders)):
                 seconds[name].append(await contenders[name]())
-        for command, (expected, _) in questions.items():
+        for command in questions:
             name, sides = command.split()[0], (seconds[command, "ours"], seconds[command, "by hand"])
             report(f"{nodes:,} nodes, {name}, median", *map(statistics.median, sides))
             report(
                 f"{nodes:,} nodes, {name}, 95th percentile", *(sorted(side)[ROUNDS * 95 // 100 - 1] for side in sides)
             )
-            await by_fifty(f"{name} by 50 people at once", [command] * 50, expected)
-        await by_fifty("/why-pending on 50 different jobs", [f"/why-pending {n}" for n in range(1, 51)], "Job ")
         [owner] = await in_turns(lambda: uncached("/why-pending alice", "alice has"), rounds=3)
         silent = f"scontrol update NodeName=s[00001-{nodes:05}] State=DOWN Reason='Not responding'"
         await asyncio.to_thread(cluster.wait_for, "ctl", silent)

@@ -12,7 +12,6 @@ from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_runnin
 from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
 from diagnostics.slurm.pending.not_pending import not_in_queue, not_pending
 from diagnostics.slurm.pending.reading.ancestry import with_ancestors
-from diagnostics.slurm.pending.reading.batches import Batches
 from diagnostics.slurm.pending.reading.rounds import informed_judge
 from diagnostics.slurm.pending.rules.judge import Judge
 from diagnostics.slurm.pending.subject import Subject, parse_subject
@@ -20,6 +19,7 @@ from diagnostics.slurm.pending.wording.job import job_findings
 from diagnostics.slurm.pending.wording.privacy import sees
 from diagnostics.slurm.pending.wording.summaries import summarise
 from diagnostics.threads import compute
+from diagnostics.transport.batches import Batches
 from diagnostics.transport.commands import Transport
 from diagnostics.viewer import UNRESTRICTED, Hidden, Private, Viewer
 

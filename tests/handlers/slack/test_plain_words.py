@@ -16,6 +16,7 @@ from deploy.sandbox.mesos import LocalMesos
 from diagnostics.findings import Finding, Report
 from diagnostics.mesos.site import MarathonSite
 from diagnostics.slurm.site import SlurmSite
+from diagnostics.slurm.system import Slurm
 from diagnostics.system import JobPhase
 from diagnostics.transport.replay import Replay
 from diagnostics.viewer import Private, Viewer
@@ -204,3 +205,10 @@ async def test_a_node_with_two_findings_has_one_resume_button(slack, monkeypatch
     monkeypatch.setattr(answers, "answer", AsyncMock(return_value=report))
     await slack.alice.command("/why-node node[05-06]")
     assert (await slack.message("One.")).buttons.count("Resume…") == 1
+
+
+async def test_the_button_under_a_pending_job_costs_the_controller_no_read(slack, monkeypatch):
+    monkeypatch.setattr(Slurm, "job_phases", phases := AsyncMock())
+    await slack.alice.command("/why-pending hpc1 2")
+    await slack.message("will never start", button="Tell me when")
+    phases.assert_not_called()

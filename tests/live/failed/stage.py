@@ -121,7 +121,8 @@ async def ask_all(transport, ids):
 
 def wrong_answers(cases, reports):
     return [
-        f"{case.name}: {[(f.cause, f.blame, f.blamed_nodes, f.summary, f.detail) for f in report.findings]} {report.unread}"
+        f"{case.name}: {[(f.cause, f.blame, f.blamed_nodes, f.summary, f.detail) for f in report.findings]}"
+        f" {report.unread}"
         for case in cases
         if not case.is_right(report := reports[case.name])
     ]

@@ -48,6 +48,8 @@ async def test_a_crowd_costs_little_more_than_one_and_gets_the_same_answers(clus
         slurm = Slurm(SharedReads(transport))
         together = await asyncio.gather(*(ask(job, n / 100) for n, job in enumerate(ids.values())))
         fifty = rpcs(cluster)
+        await asyncio.gather(*(slurm.job_phases([job]) for job in ids.values()))  # as a plain question begins
+        assert rpcs(cluster) <= one
         stage.configure(cluster, "/rl_enable/d")
         alone = [await why_pending(transport, job) for job in list(ids.values())[-len(KINDS) :]]
     print(f"\nSlurm {slurm_version}: {fifty} RPCs for fifty jobs, and {one} for one")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from diagnostics.slurm.pending.reading.batches import Batches
+from diagnostics.transport.batches import Batches
 
 
 class Reader:
