@@ -31,11 +31,13 @@ def main(version):
         for node, fault in FAULTS.items():
             cluster.run(node, fault)
         cluster.sbatch("-J broken -a 1-20 -w node07", "alice", "exit 1")  # which must accuse no node
+        jobs = 20
         for tasks in TASKS:
             for user in ("alice", "bob"):
                 cluster.sbatch(f"-J work -a 1-{tasks}", user, WORK)
-            cluster.wait_for("ctl", "! squeue -h | grep . && ! sacct -anXP -o End | grep Unknown", seconds=300)
-            print(f"After {len(cluster.run('ctl', 'sacct -anX').splitlines())} jobs, with {', '.join(FAULTS)} broken:")
+            jobs += 2 * tasks
+            cluster.wait_for("ctl", f"[ $(sacct -anXP -o End | grep -vc Unknown) = {jobs} ]", seconds=300)
+            print(f"After {jobs} jobs, with {', '.join(FAULTS)} broken:")
             print(f"  drainbot accuses {sorted(asyncio.run(accused_by_drainbot(cluster)))}")
             for options in ("", "--all-workloads"):
                 print(f"  slurmpast {options} accuses {sorted(accused_by_slurmpast(cluster, options))}", flush=True)
