@@ -90,7 +90,7 @@ async def test_a_black_hole_was_drained_by_hand_and_its_tmp_mended(cluster, told
     run_jobs("node06", 1)
     with staged(cluster, {"node07": FAULTS["tmp-mode"]}):
         run_jobs("node07", 4)
-    cluster.wait_for("ctl", "[ $(sacct -anX --name=work -o State | grep -c FAILED) = 8 ]")
+    cluster.wait_for("ctl", "[ $(sacct -anXP -s F -S now-1hours -E now -o SubmitLine | grep -c mktemp) = 8 ]")
     with drained(cluster, "node07", "eats jobs"):
         assert (await told("node07"))[:2] == (["node.black-hole", "node.admin-drain"], {"ask-owner"})
 

@@ -15,8 +15,10 @@ async def slurm(cluster):
 
 
 def run_all(cluster, *submissions):
+    """Until accounting lists each among the ended jobs, with its command line."""
+    ended = "sacct -anXP -s CD,F -S now-1hours -E now -o JobID,SubmitLine"
     for job in [cluster.sbatch(*submission) for submission in submissions]:
-        cluster.wait_for("ctl", f"sacct -nXj {job} | grep .")
+        cluster.wait_for("ctl", f"{ended} | grep -E '^{job}(_[0-9]+)?[|].'")
     cluster.wait_for("ctl", "! squeue -h | grep . && ! sacct -anXP -o SubmitLine,End | grep -E '^[|]|Unknown'")
 
 
@@ -26,7 +28,9 @@ async def test_a_black_hole_is_told_from_a_broken_array_and_ends_with_its_repair
 
     cluster.run("node02", "chmod 755 /tmp")
     run_all(cluster, *((f"-w node0{node}", "bob", "mktemp") for node in (2, 3, 2, 4, 2, 2, 2)))
-    [finding] = (await slurm.black_holes()).findings
+    report = await slurm.black_holes()
+    assert not report.unread
+    [finding] = report.findings
     assert finding.summary.startswith("node02 has failed 5 jobs of 1 user in ")
     assert "The same work runs well on node[03-04]." in finding.detail
     assert slurm.outcomes.failed_on("node02") == 5
