@@ -69,8 +69,7 @@ with_sudo='if timeout $((_limit / 2 + 1)) sudo -n "$_gate" root </dev/null >/dev
 # answer CALL_LINE [NAME=VALUE...]: one stage of the pipeline, like `call`.
 answer() {
   if ! admit "$@"; then
-    cat
-    printf '[%s[<%s:refused:%s:%s>]%s]' "$fence" "$fence" "$refusal" "$fence" "$fence"
+    send "<$fence:refused:$refusal:$fence>"
     return
   fi
   request=$opening$newline$1$newline
@@ -93,8 +92,8 @@ answer_as_root() {
 # serve LINE...: answers the first call beside all the others.
 serve() {
   if [ "$1" = '#end' ]; then
-    cat
-    return
+    read -r _ # until the last frame is sent
+    return 0
   fi
   lines=$1
   shift

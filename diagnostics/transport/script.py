@@ -17,9 +17,10 @@ REFUSED = 126  # the status of an action that the gate turned away
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:/opt/slurm/bin:/opt/slurm/sbin"
 SEARCH_GLOBS = "/opt/slurm*/bin /opt/slurm/*/bin /usr/local/slurm*/bin /cm/shared/apps/slurm/current/bin"
 
-# `call SECONDS MAX_BYTES SCRIPT [NAME=VALUE...]` is one stage of a pipeline: all stages run at once, and each passes on
-# the frames of those before it and then adds its own. The command is detached and the reader has a deadline of its
-# own, because no signal ends a process in state D. No temporary file is used, as the disk may be full.
+# `call SECONDS MAX_BYTES SCRIPT [NAME=VALUE...]` is one stage of a pipeline: all stages run at once, and each sends its
+# frame when the one before it has ended. No signal ends a process in state D, so only `head`, which the deadline does
+# end, holds the frame open. The trap keeps `timeout` there to kill what outlives its first signal. No temporary file is
+# used, as the disk may be full.
 RUNTIME = rf"""
 PATH=${{first:+$first:}}$PATH:{SEARCH_PATH}
 command -v sinfo >/dev/null || for d in {SEARCH_GLOBS}; do
@@ -29,14 +30,17 @@ unset POSIXLY_CORRECT SLURM_CLUSTERS SLURM_JSON SLURM_YAML \
 export PATH mark LC_ALL=C TZ=UTC0 SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 SYSTEMD_COLORS=0
 export SQUEUE_LOCAL=1 SINFO_LOCAL=1 SCONTROL_LOCAL=1 SPRIO_LOCAL=1 SACCT_LOCAL=1 # --local, for a federation
 nice=
+exec 4>&1
+send() {{ read -r _; printf '[%s[%s]%s]' "$fence" "$1" "$fence" >&4; }}
 call() {{
   _seconds=$1 _max_bytes=$2 _script=$3; shift 3
-  frame=$(exec </dev/null 2>/dev/null; ({{
+  frame=$(exec </dev/null 2>/dev/null 4>&-
     for arg; do export "$arg"; done
-    errors=$($nice timeout -k 1 "$_seconds" sh -c "$_script" 2>&1 >&3 3>&-)
-    printf '<%s:%s:%s:%s>' "$fence" "$?" "$errors" "$fence"
-  }} 3>&1 &) | timeout $((_seconds + 2)) head -c "$_max_bytes"; echo .)
-  cat; printf '[%s[%s]%s]' "$fence" "${{frame%.}}" "$fence"
+    exec $nice timeout -k 1 "$_seconds" sh -c 'trap "sleep 2" TERM; {{
+      errors=$(exec 2>&1 >&3 3>&-; eval "set --; $1")
+      printf "<%s:%s:%s:%s>" "$3" "$?" "$errors" "$3"
+    }} 3>&1 | head -c "$2"; echo .' sh "$_script" "$_max_bytes" "$fence")
+  send "${{frame%.}}"
 }}
 """
 

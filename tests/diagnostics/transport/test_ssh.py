@@ -36,11 +36,14 @@ async def test_an_invalid_byte_spoils_neither_the_reply_nor_the_connection(serve
     assert (odd.stdout, plain.stdout, server.logins) == ("a\ufffdb", "hello\n", 1)
 
 
-async def test_a_command_past_its_deadline_is_ended_on_the_host(serve, tmp_path):
+@pytest.mark.parametrize("first", ["true", 'trap "" TERM'])
+async def test_a_command_past_its_deadline_is_ended_on_the_host(serve, tmp_path, first):
     _, transport = serve()
-    late, quick = await transport.run([call(f"echo $$ >{tmp_path}/pid; echo part; exec sleep 60", seconds=1), HELLO])
+    script = f"echo part; sh -c '{first}; echo $$ >{tmp_path}/pid; exec sleep 60'; echo late"
+    late, quick = await transport.run([call(script, seconds=1), HELLO])
     assert (late.status, late.stdout, late.why, quick.stdout) == (None, "", "no answer in 1 s", "hello\n")
-    assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
+    process = Path("/proc", (tmp_path / "pid").read_text().strip())
+    await eventually(lambda: not process.exists(), seconds=20)
 
 
 async def test_output_past_the_cap_is_dropped(serve):

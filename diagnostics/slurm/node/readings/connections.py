@@ -28,9 +28,9 @@ connect() {
 # An authenticated request the other way, from this host to the controller. If it fails, how far a connection gets.
 ROUTE = Command(
     "node.route",
-    rf"""{READ_CONF}{CONNECT}
-    said=$(timeout 6 scontrol show config 2>&1)
+    rf"""said=$(timeout 6 scontrol show config 2>&1)
     echo "$said" | sed -nE 's/^HASH_VAL += (\w+).*/hash=\1/p; s/^SLURM_VERSION += /version=/p' | grep . && exit
+    {READ_CONF}{CONNECT}
     target=$(settings 'SlurmctldHost|ControlAddr' | head -n 1); target=${{target:-$(setting ControlMachine)}}
     target=${{target%%,*}}; target=${{target#*\(}}; target=${{target%\)}}
     port=$(setting SlurmctldPort); port=${{port%-*}}; port=${{port:-6817}}

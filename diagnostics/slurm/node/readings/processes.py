@@ -18,7 +18,7 @@ PROCESSES = Command(
     printf %s "$mark"
     ps -u root -o pid=,ppid=,etimes=,args= | awk '$2 > 2 { print $1, $2, $3, $4, $5 ~ /^\// ? $5 : "" }'
     printf %s "$mark"
-    waiting=$(echo "$all" | awk '$2 != 2 && $4 ~ /^D/ && $5 > 2 && $6 != "stat" { print $1 }' | head -n 200)
+    waiting=$(echo "$all" | awk '$2 != 2 && $4 ~ /^D/ && $5 > 2 && $6 != "stat" && ++n <= 200 { print $1 }')
     [ -z "$waiting" ] || sleep 1
     for pid in $waiting; do
       awk -v pid="$pid" '/^State:/ { d = $2 == "D" } /^(Sig|Shd)Pnd:/ && $2 ~ /[13579bdf]..$/ { killed = 1 }

@@ -7,11 +7,15 @@ from datetime import datetime
 from diagnostics.slurm.node.readings.text import pairs
 from diagnostics.transport.commands import Command, Output
 
+# A unit that is not installed costs systemd several times as much to look up as one that is.
 UNITS = Command(
     "node.units",
     r"""[ -d /run/systemd/system ] || exit 0
-    systemctl show -p Id,LoadState,ActiveState,Result,User,InactiveExitTimestamp slurmd munge slurmctld slurmdbd \
-      chrony chronyd ntp ntpd ntpsec systemd-timesyncd nvidia-fabricmanager""",
+    for unit in slurmctld slurmdbd chrony chronyd ntp ntpd ntpsec systemd-timesyncd nvidia-fabricmanager; do
+      for folder in /etc/systemd/system* /run/systemd/* /usr/local/lib/systemd/system /usr/lib/systemd/system \
+        /lib/systemd/system; do [ -e "$folder/$unit.service" ] && set -- "$@" "$unit" && break; done
+    done
+    systemctl show -p Id,LoadState,ActiveState,Result,User,InactiveExitTimestamp slurmd munge "$@" """,
     label="systemctl show",
 )
 
