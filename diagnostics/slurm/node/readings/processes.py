@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from diagnostics.slurm.node.readings.text import sections
 from diagnostics.transport.commands import Command, Output
 
-# A busy process is often in state D for a moment, so those are looked at twice. SIGKILL is bit 0x100 of the masks.
+# A busy process is often in state D for a moment, so those are watched for up to a second.
+# SIGKILL is bit 0x100 of the masks.
 # This account's slurmd under a shell is one of these probes, and no daemon.
 # Only root's commands are printed, and only their first words: a user's arguments may be secret.
 PROCESSES = Command(
@@ -18,11 +19,14 @@ PROCESSES = Command(
     printf %s "$mark"
     ps -u root -o pid=,ppid=,etimes=,args= | awk '$2 > 2 { print $1, $2, $3, $4, $5 ~ /^\// ? $5 : "" }'
     printf %s "$mark"
-    waiting=$(echo "$all" | awk '$2 != 2 && $4 ~ /^D/ && $5 > 2 && $6 != "stat" && ++n <= 200 { print $1 }')
-    [ -z "$waiting" ] || sleep 1
-    for pid in $waiting; do
-      awk -v pid="$pid" '/^State:/ { d = $2 == "D" } /^(Sig|Shd)Pnd:/ && $2 ~ /[13579bdf]..$/ { killed = 1 }
-        END { if (d) print pid, killed + 0 }' "/proc/$pid/status" 2>/dev/null
+    waiting=$(echo "$all" | awk '$2 != 2 && $4 ~ /^D/ && $5 > 2 && $6 != "stat" && ++n <= 200 {
+      print "/proc/" $1 "/status" }')
+    for pause in 0.1 0.2 0.7; do
+      [ -z "$waiting" ] || { sleep $pause; waiting=$(grep -ls '^State:.D' $waiting); }
+    done
+    for status in $waiting; do
+      awk '/^Pid:/ { pid = $2 } /^(Sig|Shd)Pnd:/ && $2 ~ /[13579bdf]..$/ { killed = 1 }
+        END { if (pid) print pid, killed + 0 }' "$status" 2>/dev/null
     done; true""",
     label="ps",
 )
@@ -36,7 +40,7 @@ class Process:
     command: str
     user: str = "root"
     state: str = ""
-    blocked: bool = False  # in state D on two looks
+    blocked: bool = False  # in state D at every look
     killed: bool = False  # SIGKILL is pending
 
     def __str__(self) -> str:
