@@ -33,6 +33,7 @@ class Cluster:
         self._shared = SharedReads(self.transport)
         self.system = site.system(self._shared)
         self.fresh = site.system(self.transport)  # for whatever an action rests on
+        self.system.share_history(self.fresh)
         self.actions: Mapping[str, Action] = site.enabled_actions()
         self._asked: dict[Hashable, asyncio.Future[Report]] = {}
 

@@ -98,6 +98,9 @@ class System(ABC):
     async def check(self) -> list[Check]:
         """Test the site's set-up."""
 
+    def share_history(self, other: "System") -> None:  # noqa: B027
+        """Use what another System of the same cluster has read of its past, instead of keeping a second copy."""
+
     async def why_failed(self, subject: str, viewer: Viewer) -> Report:
         """For a job in whatever state, or for a user's recent failures."""
         raise BadInput("This kind of cluster keeps no record of how jobs ended; ask why-pending instead.")

@@ -44,6 +44,10 @@ class Slurm(System):
         self._last_census: Census | None = None
         self._slurmd_timeout: int | None = None
 
+    def share_history(self, other: System) -> None:
+        assert isinstance(other, Slurm)
+        self.outcomes = other.outcomes
+
     async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.slurm.pending.answer import NotInSight, why_pending
 

@@ -17,6 +17,7 @@ from handlers.slack.routes import Routes
 from handlers.slack.workspace import SlackFailed
 
 MOST_AT_ONCE = 200
+QUEUE_SECONDS = 30  # how long one more waits for its turn
 WORK_SECONDS = 300
 REPEAT_SECONDS = 25 * 3600  # Slack retries an event for up to a day
 _REMEMBERED_HERE = 10_000
@@ -29,7 +30,7 @@ class Dispatcher:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self._tasks: set[asyncio.Task[None]] = set()
-        self._working = 0
+        self._turns = asyncio.Semaphore(MOST_AT_ONCE)
         self._seen: FIFOCache[str, None] = FIFOCache(_REMEMBERED_HERE)
 
     def accept(
@@ -75,9 +76,11 @@ class Dispatcher:
         log.info(outcome, **about, seconds=round(time.monotonic() - started, 3))
 
     async def _work(self, work: Callable[[], Awaitable[None]]) -> None:
-        if self._working >= MOST_AT_ONCE:
-            raise CannotAnswer("I have too many questions in hand just now; please ask again in a minute.")
-        self._working += 1
+        try:
+            async with asyncio.timeout(QUEUE_SECONDS):
+                await self._turns.acquire()
+        except TimeoutError:
+            raise CannotAnswer("I have too many questions in hand just now; please ask again in a minute.") from None
         deadline = asyncio.timeout(WORK_SECONDS)
         try:
             async with deadline:
@@ -87,7 +90,7 @@ class Dispatcher:
                 raise
             raise CannotAnswer(f"I gave up after {WORK_SECONDS // 60} minutes; ask about less, or try again.") from None
         finally:
-            self._working -= 1
+            self._turns.release()
 
     async def _admit(self, conversation: Conversation, summary: str) -> None:
         routes = self._routes

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,7 @@ from diagnostics.slurm.client.replies import controller_is_silent
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG
 from diagnostics.transport.commands import Call, Command, Output, Transport, source_of
 
-TRIAL_SECONDS = 1.5  # how long a question waits to see whether the controller is back
+TRIAL_SECONDS = 1.5  # by then a controller that is back has answered a new trial
 FAILURE_LASTS = timedelta(minutes=1)  # an older one says nothing of the present, and a login can outlast the trial
 
 
@@ -27,6 +28,7 @@ class CircuitBreaker:
         self._transport = transport
         self._failure: Output | None = None
         self._trial: asyncio.Task[None] | None = None
+        self._trial_began = 0.0
 
     async def run(self, calls: Sequence[Call], host: str | None = None) -> list[Output]:
         asking = [call for call in calls if host is None and _asks_controller(call.command)]
@@ -34,8 +36,8 @@ class CircuitBreaker:
             self._failure = None
         if asking and self._failure:
             if not self._trial or self._trial.done():
-                self._trial = asyncio.create_task(self._try())
-            await asyncio.wait([self._trial], timeout=TRIAL_SECONDS)
+                self._trial, self._trial_began = asyncio.create_task(self._try()), time.monotonic()
+            await asyncio.wait([self._trial], timeout=self._trial_began + TRIAL_SECONDS - time.monotonic())
         failure = self._failure
         outputs = {call: replace(failure, source=source_of(call, None)) for call in asking} if failure else {}
         if rest := [call for call in calls if call not in outputs]:

@@ -51,6 +51,18 @@ async def test_a_silent_controller_gets_one_call_at_a_time_until_it_answers():
     assert (await breaker.run([NODE_NAMES()]))[0].ok
 
 
+async def test_nobody_waits_for_a_trial_that_has_gone_unanswered():
+    frozen = Controller()
+    breaker, frozen.times_out = CircuitBreaker(frozen), True
+    await breaker.run([NODE_NAMES()])
+    await breaker.run([NODE_NAMES()])
+    asking = asyncio.create_task(breaker.run([NODE_NAMES()]))
+    for _ in range(10):  # turns of the loop, in which no timer of TRIAL_SECONDS is due
+        await asyncio.sleep(0)
+    assert not asking.result()[0].ok
+    frozen.awake.set()
+
+
 async def test_an_old_failure_is_not_repeated_to_somebody_whose_login_is_slow():
     class Recovered(Controller):
         async def run(self, calls, host=None):

@@ -90,14 +90,25 @@ async def test_the_ack_comes_first_and_the_answer_replaces_the_placeholder(slack
     assert await slack.message("nodes out") is placeholder
 
 
-async def test_fifty_askers_share_one_read_and_excess_work_is_refused(slack, controller, monkeypatch):
+async def test_fifty_askers_share_one_read_and_one_who_waits_too_long_is_refused(start, controller, monkeypatch):
     monkeypatch.setattr(dispatcher, "MOST_AT_ONCE", 50)
-    controller.answering.clear()
-    await asyncio.gather(*(slack.alice.command("/drain-report") for _ in range(51)))
-    await slack.message("too many questions")
-    controller.answering.set()
-    await slack.until(lambda: len(slack.messages("nodes out")) == 50)
+    monkeypatch.setattr(dispatcher, "QUEUE_SECONDS", 0.01)
+    async with start() as slack:
+        controller.answering.clear()
+        await asyncio.gather(*(slack.alice.command("/drain-report") for _ in range(51)))
+        await slack.message("too many questions")
+        controller.answering.set()
+        await slack.until(lambda: len(slack.messages("nodes out")) == 50)
     assert controller.reads == 1
+
+
+async def test_askers_past_the_limit_wait_their_turn(start, controller, monkeypatch):
+    monkeypatch.setattr(dispatcher, "MOST_AT_ONCE", 2)
+    async with start() as slack:
+        controller.answering.clear()
+        await asyncio.gather(*(slack.alice.command("/drain-report") for _ in range(10)))
+        controller.answering.set()
+        await slack.until(lambda: len(slack.messages("nodes out")) == 10)
 
 
 async def test_a_stalled_cluster_does_not_hold_up_another(start, controller):

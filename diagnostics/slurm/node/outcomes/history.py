@@ -1,6 +1,7 @@
 """Keeps the last four weeks of job outcomes, reading from accounting only what is new."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -40,6 +41,7 @@ class JobOutcomes:
         self._events_read: datetime | None = None
         self._overran = False  # the last read of new jobs did not finish, and a longer one would not either
         self._skipped_until = 0  # some jobs that ended before this were never read
+        self._judged, self._judged_at = Report(), 0.0
 
     async def black_holes(self) -> Report:
         """Cheap enough for every poll."""
@@ -52,32 +54,12 @@ class JobOutcomes:
 
     async def judge(self) -> Report:
         """Black holes and lemons. On a busy cluster each call reads a little further back, until it has four weeks."""
+        asked = time.monotonic()
         async with self._lock:
-            try:
-                findings = wording.black_holes(await self._streaks(), self._last_day())
-            except CannotAnswer as error:
-                return Report(unread=(Unread("how jobs ended", str(error)),))
-            unread = []
-            if self._skipped_until > self._now - DAY:
-                before = moment(datetime.fromtimestamp(self._skipped_until, UTC))
-                unread.append(Unread(f"some jobs that ended before {before}", "they took too long to read"))
-            try:
-                await self._read_events()
-                await self._read_earlier_days()
-            except CannotAnswer as error:
-                unread.append(Unread("earlier jobs and outages", str(error)))
-            total = await compute(self._total)
-            lemons = await compute(find_lemons, total, self._events.values())
-            accused = {node for finding in findings for node in finding.subjects}
-            days = len(self._days) + 1
-            if days < DAYS and not unread:
-                unread.append(Unread(f"jobs that ended more than {count(days, 'day')} ago", "they are read bit by bit"))
-            return Report(
-                findings=(*findings, *(wording.lemon(one, DAYS) for one in lemons if one.node not in accused)),
-                unread=tuple(unread),
-                headline=f"{count(total.jobs, 'job')} of the last {count(days, 'day')}",
-                read_at=self._read_at,
-            )
+            if self._judged_at <= asked:  # those who waited together share one reading, which began after they asked
+                began = time.monotonic()
+                self._judged, self._judged_at = await self._judge(), began
+            return self._judged
 
     def failed_on(self, node: str, since: datetime | None = None) -> int:
         """How many jobs failed on a node in the last day, or in that part of it since a time."""
@@ -91,6 +73,33 @@ class JobOutcomes:
 
     def _last_day(self) -> list[Outcome]:
         return [job for job in self._jobs.values() if job.end >= self._now - DAY]
+
+    async def _judge(self) -> Report:
+        try:
+            findings = wording.black_holes(await self._streaks(), self._last_day())
+        except CannotAnswer as error:
+            return Report(unread=(Unread("how jobs ended", str(error)),))
+        unread = []
+        if self._skipped_until > self._now - DAY:
+            before = moment(datetime.fromtimestamp(self._skipped_until, UTC))
+            unread.append(Unread(f"some jobs that ended before {before}", "they took too long to read"))
+        try:
+            await self._read_events()
+            await self._read_earlier_days()
+        except CannotAnswer as error:
+            unread.append(Unread("earlier jobs and outages", str(error)))
+        total = await compute(self._total)
+        lemons = await compute(find_lemons, total, self._events.values())
+        accused = {node for finding in findings for node in finding.subjects}
+        days = len(self._days) + 1
+        if days < DAYS and not unread:
+            unread.append(Unread(f"jobs that ended more than {count(days, 'day')} ago", "they are read bit by bit"))
+        return Report(
+            findings=(*findings, *(wording.lemon(one, DAYS) for one in lemons if one.node not in accused)),
+            unread=tuple(unread),
+            headline=f"{count(total.jobs, 'job')} of the last {count(days, 'day')}",
+            read_at=self._read_at,
+        )
 
     async def _streaks(self) -> list[Streak]:
         await self._read_new_jobs()

@@ -3,9 +3,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from bot.clusters import Cluster
 from diagnostics.slurm.client.outcomes import ENDED_JOBS
 from diagnostics.slurm.node.outcomes import history
 from diagnostics.slurm.node.outcomes.history import DAY, JobOutcomes
+from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Output
 from tests.diagnostics.slurm.node.outcomes.jobs import NOON
 
@@ -53,6 +55,28 @@ async def test_a_busy_cluster_is_read_bit_by_bit_and_says_so(monkeypatch):
     outcomes = JobOutcomes(Accounting())
     assert [unread.source for unread in (await outcomes.judge()).unread] == ["jobs that ended more than 21 days ago"]
     assert (await outcomes.judge()).unread == ()
+
+
+async def test_a_crowd_shares_one_reading_but_none_that_began_before_it_asked():
+    class Slow(Accounting):
+        async def run(self, calls, host=None):
+            await asyncio.sleep(0.001)
+            return await super().run(calls, host)
+
+    accounting = Slow()
+    outcomes = JobOutcomes(accounting)
+    await outcomes.judge()
+    accounting.sent.clear()
+    await asyncio.gather(*(outcomes.judge() for _ in range(50)))
+    assert len(accounting.sent) == 2
+
+
+async def test_questions_use_the_jobs_that_the_watcher_has_read():
+    accounting = Accounting()
+    cluster = Cluster("lab", SlurmSite(), accounting)
+    await cluster.fresh.black_holes()
+    await cluster.system.black_holes()
+    assert accounting.sent == [49, 1]
 
 
 async def test_no_accounting_is_unread_and_nothing_is_lost_meanwhile():
