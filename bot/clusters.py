@@ -1,10 +1,11 @@
 """The configured clusters, ready to be asked, and the choice among them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
 from bot.settings import Settings
+from bot.together import Together
 from diagnostics.actions import Action
 from diagnostics.errors import BadInput
 from diagnostics.findings import Report
@@ -30,23 +31,16 @@ class Cluster:
     def __init__(self, name: str, site: Site, transport: Transport | None = None) -> None:
         self.name, self.site = name, site
         self.transport = transport or open_transport(site)
-        self._shared = SharedReads(self.transport)
+        self.reads = site.with_breaker(self.transport)
+        self._shared = SharedReads(self.reads)
         self.system = site.system(self._shared)
-        self.fresh = site.system(self.transport)  # for whatever an action rests on
+        self.fresh = site.system(self.reads)  # for whatever an action rests on
         self.system.share_history(self.fresh)
         self.actions: Mapping[str, Action] = site.enabled_actions()
-        self._asked: dict[Hashable, asyncio.Future[Report]] = {}
-
-    async def together(self, question: Callable[..., Awaitable[Report]], *arguments: Hashable) -> Report:
-        """Those who ask the same at the same time get one answer: to work one out can take tens of megabytes."""
-        if (key := (question, arguments)) not in self._asked:
-            self._asked[key] = asyncio.ensure_future(question(*arguments))
-            self._asked[key].add_done_callback(lambda _: self._asked.pop(key))
-        return await asyncio.shield(self._asked[key])
+        self.together = Together[Report]()
 
     async def close(self) -> None:
-        for answer in self._asked.values():
-            answer.cancel()
+        self.together.cancel()
         await self._shared.close()
         await self.transport.close()
 

@@ -82,6 +82,10 @@ class Site(Section, ABC):
             search_path=self.search_path(),
         )
 
+    def with_breaker(self, transport: Transport) -> Transport:
+        """For reads, which then fail at once while the scheduler is known not to answer."""
+        return transport
+
     async def check(self, system: System, transport: Transport) -> list[Check]:
         """The cluster's set-up and, if that is sound, its actions."""
         checks = await system.check()

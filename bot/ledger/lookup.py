@@ -11,6 +11,7 @@ from bot.ledger.entries import Entry, canonical, mask_all
 from bot.ledger.store import Ledger, Query
 from diagnostics.errors import BadInput
 from diagnostics.hostlist import expand
+from diagnostics.threads import compute
 from diagnostics.words import clip
 
 MOST_NODES = 1000
@@ -27,7 +28,7 @@ class Found:
 
 async def latest(ledger: Ledger, query: Query, hostlist: str, most: int) -> Found:
     entries = await _merged(ledger, query, hostlist, most + 1)
-    found = Found([masked(entry) for entry in entries[-most:]], len(entries) > most)
+    found = Found(await compute(list, map(masked, entries[-most:])), len(entries) > most)
     try:
         await ledger.head()
     except LedgerWentBack as loss:
@@ -66,7 +67,8 @@ async def nodes_or_person(ledger: Ledger, query: Query, words: Sequence[str]) ->
 
 def masked(entry: Entry) -> Entry:
     """For showing. An entry keeps the bytes that it was stored with, and an earlier release masked less."""
-    return Entry.parse(canonical(mask_all(json.loads(entry.line))))
+    stored = json.loads(entry.line)
+    return entry if (shown := mask_all(stored)) == stored else Entry.parse(canonical(shown))
 
 
 def time_meant(text: str, now: datetime) -> datetime:

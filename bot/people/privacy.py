@@ -44,7 +44,7 @@ async def admit(cluster: Cluster, asker: Asker, shows: Shows) -> Viewer:
 @alru_cache(ttl=RULES_SECONDS)
 async def channel_viewer(cluster: Cluster) -> Viewer:
     """For whatever is posted where everybody can read it."""
-    return await cluster.site.anybody(cluster.transport)
+    return await cluster.site.anybody(cluster.reads)
 
 
 async def same_for_channel(cluster: Cluster, viewer: Viewer, shows: Shows) -> bool:

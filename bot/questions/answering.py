@@ -40,16 +40,25 @@ async def answer(
     command: str | None = None,
 ) -> Report:
     """A terminal on a host without the bot has no ledger. `command` is how to request a change, if one can be."""
-    viewer = await admit(cluster, asker, question.shows)
+    asked = Asked(subject, await admit(cluster, asker, question.shows))
+    if question.probes:  # each asker is told of their own probe's progress
+        return await _answer(question, cluster, replace(asked, progress=progress), ledger, command)
+    return await cluster.together(_answer, question, cluster, asked, ledger, command)
+
+
+async def _answer(
+    question: Question, cluster: Cluster, asked: Asked, ledger: Ledger | None, command: str | None
+) -> Report:
+    subject, viewer = asked.subject, asked.viewer
     try:
-        report = await _ask(question, cluster, Asked(subject, viewer, progress=progress), ledger)
+        report = await _ask(question, cluster, asked, ledger)
     except BadInput as error:
         if question.subject not in _BY_NAME or not viewer.sees(Private.PARTITIONS):
             raise
         names = await names_of(cluster)
         if (spelt := respelt(subject, names)) == subject:
             raise with_suggestion(error, subject.replace(",", " ").split()[:20], names) from None
-        report = await _ask(question, cluster, Asked(spelt, viewer, progress=progress), ledger)
+        report = await _ask(question, cluster, replace(asked, subject=spelt), ledger)
     if ledger and question.subject not in (Subject.JOB, Subject.USER):
         report = await _with_memory(ledger, cluster, report, viewer, command, question.survey)
     return screen(report, viewer, question.shows)
@@ -58,9 +67,7 @@ async def answer(
 async def _ask(question: Question, cluster: Cluster, asked: Asked, ledger: Ledger | None) -> Report:
     if ledger and question.subject is Subject.NODES:
         asked = replace(asked, remembered=await _past_reasons(ledger, cluster, asked.subject))
-    if question.probes:  # each asker is told of their own probe's progress
-        return await question.ask(cluster.system, asked)
-    return await cluster.together(question.ask, cluster.system, replace(asked, progress=None))
+    return await question.ask(cluster.system, asked)
 
 
 async def _with_memory(

@@ -12,6 +12,7 @@ from diagnostics.site import Site
 from diagnostics.slurm.actions import ACTIONS
 from diagnostics.slurm.actions.testing.action import configured
 from diagnostics.slurm.actions.testing.plan import JobSettings
+from diagnostics.slurm.client.controller import CircuitBreaker
 from diagnostics.slurm.client.privacy import read_private_data, read_rights
 from diagnostics.slurm.setup_check import with_one_level
 from diagnostics.slurm.system import Slurm
@@ -42,6 +43,9 @@ class SlurmSite(Site):
 
     def system(self, transport: Transport) -> System:
         return Slurm(transport)
+
+    def with_breaker(self, transport: Transport) -> Transport:
+        return CircuitBreaker(transport)
 
     async def check(self, system: System, transport: Transport) -> list[Check]:
         return await with_one_level(transport, await super().check(system, transport))

@@ -1,5 +1,6 @@
 """A Slurm cluster behind the common questions."""
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,6 @@ from diagnostics.findings import Check, Report
 from diagnostics.names import Names
 from diagnostics.slurm.client.census import Census, listed_nodes, read_census
 from diagnostics.slurm.client.configuration import read_configuration
-from diagnostics.slurm.client.controller import CircuitBreaker
 from diagnostics.slurm.client.lost_jobs import read_lost_jobs
 from diagnostics.slurm.client.phases import read_phases
 from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, seconds
@@ -37,16 +37,16 @@ OLDEST_READ = timedelta(hours=1)
 
 class Slurm(System):
     def __init__(self, transport: Transport) -> None:
-        self.transport: Transport = CircuitBreaker(transport)
+        self.transport = transport
         self.outcomes = JobOutcomes(self.transport)
         self._phase_batches = Batches(partial(read_phases, self.transport))
         self._swept: dict[str, Host] = {}
-        self._last_census: Census | None = None
+        self._last_census = deque[Census](maxlen=1)
         self._slurmd_timeout: int | None = None
 
     def share_history(self, other: System) -> None:
         assert isinstance(other, Slurm)
-        self.outcomes = other.outcomes
+        self.outcomes, self._last_census = other.outcomes, other._last_census
 
     async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.slurm.pending.answer import NotInSight, why_pending
@@ -109,7 +109,7 @@ class Slurm(System):
         return await read_users(self.transport)
 
     async def survey(self) -> Survey:
-        census = self._last_census = await read_census(self.transport)
+        self._last_census.append(census := await read_census(self.transport))
         return Survey(
             total=census.total,
             out=await compute(tuple, nodes_out(census)),
@@ -158,12 +158,12 @@ class Slurm(System):
         if scope:
             return await read_census(self.transport, scope)
         try:
-            self._last_census = await read_census(self.transport)
+            self._last_census.append(census := await read_census(self.transport))
         except CannotAnswer as error:
-            if not self._last_census or datetime.now(UTC) - self._last_census.read_at > OLDEST_READ:
+            if not self._last_census or datetime.now(UTC) - self._last_census[0].read_at > OLDEST_READ:
                 raise
-            return replace(self._last_census, stale=str(error))
-        return self._last_census
+            return replace(self._last_census[0], stale=str(error))
+        return census
 
     async def _quiet_seconds(self) -> int:
         """A full SlurmdTimeout: on 26.05 a node with a MUNGE fault looks healthy for a third of it at a time."""

@@ -6,7 +6,9 @@ The watcher and its sweep are on, 500 jobs are followed, and accounting holds a 
 import asyncio
 import random
 import statistics
+import time
 from collections import defaultdict
+from datetime import datetime
 from pathlib import Path
 
 from bot.ledger import follows
@@ -18,7 +20,7 @@ from handlers.slack.dispatcher import MOST_AT_ONCE
 from tests.benchmarks import outcomes
 from tests.benchmarks.rig import bot_on, large_cluster, megabytes, timed
 
-MINUTES, FROZEN, A_SECOND = 10, range(2, 8), 3
+MINUTES, FROZEN, BURST, A_SECOND = 10, range(2, 8), 4, 3
 FOLLOWED = 500
 PASTE = "slurmd: error: Munge decode failed: Expired credential\n" * 50
 
@@ -39,7 +41,7 @@ def question(chance, job):
 
 
 async def measure(cluster, job):
-    chance, acks = random.Random(1), []
+    chance, acks, began = random.Random(1), [], []
     async with bot_on(cluster, "watch_seconds = 30") as (slack, bot):
         async with ledger_of(load_settings(bot.settings)) as ledger:
             for number in range(1, FOLLOWED + 1):
@@ -51,7 +53,8 @@ async def measure(cluster, job):
         for minute in range(MINUTES):
             frozen = minute in FROZEN
             await asyncio.to_thread(cluster.run, "ctl", f"systemctl kill -s {'STOP' if frozen else 'CONT'} slurmctld")
-            for _ in range(2 * MOST_AT_ONCE if minute == 4 else 0):  # more than the bot takes on
+            began.append(time.time())
+            for _ in range(2 * MOST_AT_ONCE if minute == BURST else 0):  # more than the bot works on at once
                 send()
             for _ in range(60 * A_SECOND):
                 send()
@@ -63,13 +66,16 @@ async def measure(cluster, job):
         peak = megabytes(bot)
         await bot.stop()
         print(f"{len(acks):,} commands; slowest ack {slowest:.2f} s; peak {peak:.0f} MB; violations {slack.violations}")
+        frozen_from, thawed_at = began[FROZEN.start], began[FROZEN.stop]
         ends = defaultdict(list)
         for name in ("answered", "refused", "failed"):
             for event in bot.events(name):
-                ends[f"{name} {event.get('why', '')[:50]}"].append(event.get("seconds", 0))
+                asked = datetime.fromisoformat(event["timestamp"]).timestamp() - event["seconds"]
+                state = "Frozen" if frozen_from <= asked < thawed_at else "Answering"
+                ends[f"{state}: {event['wish'].split()[0]} {name} {event.get('why', '')[:40]}"].append(event["seconds"])
         for end, seconds in sorted(ends.items()):
-            late = sum(taken > 3 for taken in seconds)
-            print(f"{len(seconds):,} {end}: median {statistics.median(seconds):.2f} s, {late} took over 3 s")
+            median, late = statistics.median(seconds), sum(taken > 3 for taken in seconds)
+            print(f"{end}: {len(seconds):,}, median {median:.2f} s, slowest {max(seconds):.1f} s, {late} over 3 s")
 
 
 def main(version):

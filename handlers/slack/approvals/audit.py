@@ -5,10 +5,11 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from bot.approvals.requests import RequestEvent, load
-from bot.ledger.lookup import SPAN, latest, nodes_or_person, time_meant
+from bot.ledger.lookup import SPAN, Found, latest, nodes_or_person, time_meant
 from bot.ledger.store import Query
 from bot.people.directory import Asker
 from bot.people.privacy import admit, same_for_channel
+from bot.together import Together
 from diagnostics.viewer import Shows
 from handlers.slack.approvals.cards import request_layout
 from handlers.slack.conversation import Conversation
@@ -25,6 +26,7 @@ _PERSON = re.compile(r"<@(\w+)(?:\|[^>]*)?>|@(\S+)")
 class Audit:
     def __init__(self, routes: Routes) -> None:
         self._routes, self._ledger = routes, routes.services.ledger
+        self._together = Together[Found]()
         routes.verbs["audit"] = Verb(self._audit, "[nodes] [person] [7d]", "Who did what, and the erased reason")
         routes.buttons["request-details"] = lambda conversation, value: self._details(conversation, f"0 {value}")
         routes.buttons["more-details"] = self._details
@@ -63,7 +65,8 @@ class Audit:
                 names.append(word)
         asker = await self._routes.identify(conversation)
         await self._admit(conversation, asker, query.cluster)
-        found = await latest(self._ledger, *await nodes_or_person(self._ledger, query, names), MOST_ENTRIES)
+        query, nodes = await nodes_or_person(self._ledger, query, names)
+        found = await self._together(latest, self._ledger, query, nodes, MOST_ENTRIES)
         shown = [entry for entry in found.entries if entry.kind not in _BOOKKEEPING]
         if not asker.operator or conversation.aloud:  # nothing says what a cluster that is gone kept private
             shown = [entry for entry in shown if entry.cluster in ("", *clusters.values())]

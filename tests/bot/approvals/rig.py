@@ -68,7 +68,8 @@ class Scheduler:
 
 class MadeUpCluster:
     def __init__(self, scheduler, action):
-        self.name, self.transport, self.fresh, self.actions = "c", None, scheduler, {action.id: action}
+        self.name, self.fresh, self.actions = "c", scheduler, {action.id: action}
+        self.transport = self.reads = None
         self.site = SimpleNamespace(offered_actions={action.id: action}, anybody=self._anybody)
         self.hidden = frozenset()
 

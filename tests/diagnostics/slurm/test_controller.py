@@ -4,12 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from bot.clusters import Cluster
 from diagnostics.errors import CannotAnswer
 from diagnostics.slurm.client import controller
 from diagnostics.slurm.client.census import NODE_NAMES
 from diagnostics.slurm.client.controller import CircuitBreaker
 from diagnostics.slurm.client.outcomes import STARTED_JOBS
-from diagnostics.slurm.system import Slurm
+from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.commands import Output
 
 DRAINED = "NodeName=n1,n2\n   State=IDLE+DRAIN\n   CPUTot=2\n   Reason=Kill task failed [root@1700000000]\n\nTotal=4"
@@ -78,15 +79,15 @@ async def test_an_old_failure_is_not_repeated_to_somebody_whose_login_is_slow():
     assert (await breaker.run([NODE_NAMES()]))[0].ok
 
 
-async def test_the_drain_report_gives_its_last_read_with_its_age_and_no_action():
+async def test_the_drain_report_gives_the_watchers_last_read_with_its_age_and_no_action():
     frozen = Controller()
-    slurm = Slurm(frozen)
-    assert (await slurm.drain_report("")).findings[0].actions == ("resume",)
+    cluster = Cluster("lab", SlurmSite(), frozen)
+    assert (await cluster.fresh.drain_report("")).findings[0].actions == ("resume",)
     frozen.times_out = True
-    report = await slurm.drain_report("")
+    with pytest.raises(CannotAnswer, match="not answering"):
+        await cluster.fresh.survey()
+    report = await cluster.system.drain_report("")
     assert report.headline.startswith("slurmctld is not answering")
     assert " s ago: 2 of 4 nodes out" in report.headline
     assert [(finding.subjects, finding.actions) for finding in report.findings] == [(("n1", "n2"), ())]
-    with pytest.raises(CannotAnswer, match="not answering"):
-        await slurm.survey()
     frozen.awake.set()
