@@ -16,12 +16,13 @@ class Batches(Generic[T]):
         self._read, self._seconds = read, seconds
         self._not_before = 0.0
         self._forming: tuple[set[str], asyncio.Task[T]] | None = None
-        self._latest: tuple[set[str], asyncio.Task[T]] | None = None
+        self._under_way: tuple[set[str], asyncio.Task[T]] | None = None  # the latest, until it ends
+        self._crowded = False  # the latest was for several keys
 
     async def read(self, key: str) -> T:
         """The result of a read that included `key`."""
-        if self._latest and key in self._latest[0] and not self._latest[1].done():
-            return await asyncio.shield(self._latest[1])
+        if self._under_way and key in self._under_way[0]:
+            return await asyncio.shield(self._under_way[1])
         if not self._forming:
             keys = set[str]()
             self._forming = keys, asyncio.create_task(self._start(keys))
@@ -31,7 +32,12 @@ class Batches(Generic[T]):
 
     async def _start(self, keys: set[str]) -> T:
         loop = asyncio.get_running_loop()
-        if self._latest and (len(self._latest[0]) > 1 or not self._latest[1].done()):
+        if self._crowded or self._under_way:
             await asyncio.sleep(self._not_before - loop.time())
-        self._latest, self._forming, self._not_before = self._forming, None, loop.time() + self._seconds
-        return await self._read(keys)
+        self._under_way, self._forming = self._forming, None
+        self._crowded, self._not_before = len(keys) > 1, loop.time() + self._seconds
+        try:
+            return await self._read(keys)
+        finally:
+            if self._under_way and self._under_way[0] is keys:
+                self._under_way = None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from sys import intern
 
 from diagnostics.errors import CannotAnswer
 from diagnostics.masking import mask_reason
@@ -52,10 +53,10 @@ def parse_events(output: Output) -> list[PastReason]:
     parts = _RECORD.split(output.stdout if output.ok else "")[1:]
     events = [
         PastReason(
-            node=node,
-            state=state,
-            reason=mask_reason(reason.strip()),
-            reason_by=by or None,
+            node=intern(node),
+            state=intern(state),
+            reason=intern(mask_reason(reason.strip())),
+            reason_by=intern(by) or None,
             start=began,
             end=epoch(end),
         )

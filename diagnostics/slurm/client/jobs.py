@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from sys import intern
 from typing import Literal
 
 from diagnostics.slurm.client import units
@@ -143,8 +144,8 @@ def parse_jobs(output: Output) -> list[Job]:
             id=row["JobArrayID"],
             number=int(row["JobID"]),
             name=row["Name"],
-            state=row["State"],
-            reason=row["Reason"],
+            state=intern(row["State"]),
+            reason=intern(row["Reason"]),
             priority=units.number(row["PriorityLong"]),
             dependency=optional(row["Dependency"]) or "",
             node_list=optional(row["NodeList"]) or "",

@@ -7,6 +7,7 @@ which the transport draws at random for each run and hands back as SEPARATOR.
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from diagnostics.errors import CannotAnswer
 from diagnostics.transport.commands import Output
@@ -39,6 +40,7 @@ def optional(value: str) -> str | None:
     return None if value in _EMPTY else value
 
 
+@lru_cache(maxsize=4096)  # thousands of jobs or events share a second
 def epoch(value: str) -> datetime | None:
     """A time as printed under SLURM_TIME_FORMAT=%s, which every command runs with."""
     is_time = value.isdecimal() and len(value) <= _MOST_DIGITS and int(value)

@@ -88,8 +88,8 @@ class JobOutcomes:
             await self._read_earlier_days()
         except CannotAnswer as error:
             unread.append(Unread("earlier jobs and outages", str(error)))
-        total = await compute(self._total)
-        lemons = await compute(find_lemons, total, self._events.values())
+        tallies = [*self._days.values(), *(await compute(_tally_by_day, self._jobs.values())).values()]
+        lemons = await compute(find_lemons, tallies, self._events.values())
         accused = {node for finding in findings for node in finding.subjects}
         days = len(self._days) + 1
         if days < DAYS and not unread:
@@ -97,7 +97,7 @@ class JobOutcomes:
         return Report(
             findings=(*findings, *(wording.lemon(one, DAYS) for one in lemons if one.node not in accused)),
             unread=tuple(unread),
-            headline=f"{count(total.jobs, 'job')} of the last {count(days, 'day')}",
+            headline=f"{count(sum(day.jobs for day in tallies), 'job')} of the last {count(days, 'day')}",
             read_at=self._read_at,
         )
 
@@ -156,12 +156,6 @@ class JobOutcomes:
     def _returned(self) -> dict[str, int]:
         ended = sorted((event.end, event.node) for event in self._events.values() if event.end)
         return {node: int(end.timestamp()) for end, node in ended}
-
-    def _total(self) -> Tally:
-        total = Tally()
-        for day in (*self._days.values(), *_tally_by_day(self._jobs.values()).values()):
-            total.add(day)
-        return total
 
 
 def _tally_by_day(jobs: Iterable[Outcome]) -> dict[int, Tally]:

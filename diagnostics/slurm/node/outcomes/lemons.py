@@ -1,9 +1,10 @@
 """Lemons: nodes that work most of the time, and over weeks fail more often than their like."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 from math import log
@@ -20,23 +21,19 @@ MANY_AT_ONCE = 3  # so many nodes going out together share a cause that is not i
 FALSE_ALARMS = 0.01  # the most chance that any node of a sound cluster stands out
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Tally:
-    """How nodes fared with work that passed at some times and failed at others."""
+    """How nodes fared on one day with work that passed at some times and failed at others.
 
-    runs: Counter[str] = field(default_factory=Counter)
-    failures: Counter[str] = field(default_factory=Counter)
-    expected: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # failures, were it like any
-    node_failures: list[Outcome] = field(default_factory=list)  # jobs that ended as NODE_FAIL
+    The counts are in the order of `nodes`: dictionaries of 10,000 nodes for four weeks would take 20 MB.
+    """
+
+    nodes: Sequence[str] = ()
+    runs: Sequence[int] = ()
+    failures: Sequence[int] = ()
+    expected: Sequence[float] = ()  # failures, were it like any
+    node_failures: Sequence[Outcome] = ()  # jobs that ended as NODE_FAIL
     jobs: int = 0
-
-    def add(self, other: "Tally") -> None:
-        self.runs.update(other.runs)
-        self.failures.update(other.failures)
-        for node, failures in other.expected.items():
-            self.expected[node] += failures
-        self.node_failures += other.node_failures
-        self.jobs += other.jobs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,15 +48,12 @@ class Lemon:
     fails_work: bool  # more often than chance allows
 
 
-def tally(jobs: Iterable[Outcome]) -> Tally:
+def tally(jobs: Collection[Outcome]) -> Tally:
     """For one day. Work that fails in one unbroken burst tries each node once, as one bad edit is one event."""
-    counted = Tally()
+    runs, failures, expected = Counter[str](), Counter[str](), defaultdict[str, float](float)
     of_work: defaultdict[int, list[Outcome]] = defaultdict(list)
     for job in sorted(jobs, key=lambda job: (job.start, job.job, job.task or 0)):
-        counted.jobs += 1
-        if job.state == "NODE_FAIL":
-            counted.node_failures.append(job)
-        elif job.state in ("COMPLETED", "FAILED") and len(job.nodes) == 1:
+        if job.state in ("COMPLETED", "FAILED") and len(job.nodes) == 1:
             of_work[job.work].append(job)
     for work in of_work.values():
         passed, failed = [], []
@@ -72,27 +66,40 @@ def tally(jobs: Iterable[Outcome]) -> Tally:
                 failed.append(job.nodes[0])
                 burst.add(job.nodes[0])
         if passed and failed:
-            counted.runs.update(passed + failed)
-            counted.failures.update(failed)
+            runs.update(passed + failed)
+            failures.update(failed)
             for node in passed + failed:
-                counted.expected[node] += len(failed) / (len(passed) + len(failed))
-    return counted
+                expected[node] += len(failed) / (len(passed) + len(failed))
+    return Tally(
+        nodes=tuple(runs),
+        runs=array("I", runs.values()),
+        failures=array("I", (failures[node] for node in runs)),
+        expected=array("d", (expected[node] for node in runs)),
+        node_failures=[job for job in jobs if job.state == "NODE_FAIL"],
+        jobs=len(jobs),
+    )
 
 
-def find_lemons(total: Tally, events: Iterable[PastReason]) -> list[Lemon]:
+def find_lemons(days: Collection[Tally], events: Iterable[PastReason]) -> list[Lemon]:
     """The worst first."""
+    runs, failures, expected = Counter[str](), Counter[str](), defaultdict[str, float](float)
+    for day in days:
+        for place, node in enumerate(day.nodes):
+            runs[node] += day.runs[place]
+            failures[node] += day.failures[place]
+            expected[node] += day.expected[place]
     outages = _own_outages(events)
-    threshold = log(max(1, len(total.runs)) / FALSE_ALARMS)
-    failing = {node for node in total.failures if _surprise(total, node) > threshold}
+    threshold = log(max(1, len(runs)) / FALSE_ALARMS)
+    failing = {node for node in runs if _surprise(runs[node], failures[node], expected[node]) > threshold}
     lemons = [
         Lemon(
             node=node,
             outages=tuple(outages[node]),
             relapses=sum(1 for a, b in pairwise(outages[node]) if a.end and b.start - a.end <= RELAPSE),
-            jobs_lost=sum(_lost_to(job, node, outages[node]) for job in total.node_failures),
-            runs=total.runs[node],
-            failures=total.failures[node],
-            expected=total.expected[node],
+            jobs_lost=sum(_lost_to(job, node, outages[node]) for day in days for job in day.node_failures),
+            runs=runs[node],
+            failures=failures[node],
+            expected=expected[node],
             fails_work=node in failing,
         )
         for node in failing | {node for node, own in outages.items() if len(own) >= LEAST_OUTAGES}
@@ -100,9 +107,8 @@ def find_lemons(total: Tally, events: Iterable[PastReason]) -> list[Lemon]:
     return sorted(lemons, key=lambda lemon: (not lemon.fails_work, -len(lemon.outages) - lemon.relapses, lemon.node))
 
 
-def _surprise(total: Tally, node: str) -> float:
+def _surprise(runs: int, failures: int, expected: float) -> float:
     """By Chernoff's bound, a node like any other fails this often with a chance below e to the minus this."""
-    runs, failures, expected = total.runs[node], total.failures[node], total.expected[node]
     if failures <= expected:
         return 0
     passes = runs - failures
