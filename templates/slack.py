@@ -74,9 +74,10 @@ def _page(document: Element, start: int, more: Callable[[int], str] | None, acti
         head.pop()
     body = [(part, block) for part in document if part.tag not in ("head", "foot") for block in _inside(part)][start:]
     shown: list[Element] = []
+    add = _filling([*head, *foot])
     for count, (_, group) in enumerate(groupby(body, key=itemgetter(0))):
         item = [block for _, block in group]
-        fitting = list(takewhile(_filling([*head, *foot, *shown]), item))
+        fitting = list(takewhile(add, item))
         if shown and (fitting != item or (more and count == MOST_ITEMS)):
             break
         shown += fitting or item[:1]  # only an item that is larger than a page is taken apart

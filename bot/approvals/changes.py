@@ -30,5 +30,5 @@ def record(cluster: str, node: str, change: Change | None = None) -> Record:
 
 
 async def latest_changes(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> dict[str, Change]:
-    records = await ledger.records(TABLE, [record(cluster, node).key for node in nodes])
-    return {node: typed(Change, found.value) for node, found in zip(nodes, records, strict=True) if found.value}
+    found = await ledger.values(TABLE, [f"{cluster}/{node}" for node in nodes])
+    return {key.removeprefix(f"{cluster}/"): typed(Change, value) for key, value in found.items()}

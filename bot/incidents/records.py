@@ -290,12 +290,12 @@ async def absences(ledger: Ledger, cluster: str) -> dict[str, Absence]:
 
 
 async def past_incidents(ledger: Ledger, cluster: str, nodes: Sequence[str]) -> dict[str, tuple[int, ...]]:
-    return {found.key: tuple(found.value) for found in await ledger.records(past_table(cluster), nodes) if found.value}
+    return {node: tuple(past) for node, past in (await ledger.values(past_table(cluster), nodes)).items() if past}
 
 
 async def load_many(ledger: Ledger, numbers: Iterable[int | str]) -> dict[int, Incident]:
-    records = await ledger.records(INCIDENTS, [str(number) for number in sorted(set(map(int, numbers)))])
-    return {int(record.key): typed(Incident, record.value) for record in records if record.value}
+    found = await ledger.values(INCIDENTS, [str(number) for number in sorted(set(map(int, numbers)))])
+    return {int(number): typed(Incident, value) for number, value in found.items()}
 
 
 async def load(ledger: Ledger, number: int) -> Incident:

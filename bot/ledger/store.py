@@ -141,8 +141,13 @@ class Ledger:
         return (await self.records(table, [key]))[0]
 
     async def records(self, table: str, wanted: Sequence[str]) -> list[Record]:
-        values = (await self._read(("HMGET", keys.table(table), *wanted)))[1] if wanted else []
-        return [Record(table, key, json.loads(text or "null")) for key, text in zip(wanted, values, strict=True)]
+        found = await self.values(table, wanted)
+        return [Record(table, key, found.get(key)) for key in wanted]
+
+    async def values(self, table: str, wanted: Sequence[str]) -> dict[str, Any]:
+        """By key, for those that have one."""
+        texts = (await self._read(("HMGET", keys.table(table), *wanted)))[1] if wanted else []
+        return {key: json.loads(text) for key, text in zip(wanted, texts, strict=True) if text}
 
     async def table(self, name: str) -> dict[str, Any]:
         _, records = await self._read(("HGETALL", keys.table(name)))

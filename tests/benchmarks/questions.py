@@ -29,23 +29,25 @@ async def measure(cluster, job, nodes):
     ssh_config, chance = cluster.ssh_config, random.Random(1)
     questions = {"/drain-report": ("nodes out", ALL_NODES), f"/why-pending {job}": ("QOS capped", BY_HAND)}
     async with bot_on(cluster) as (slack, bot):
-        contenders = {}
+        pairs = {}
         for command, (expected, line) in questions.items():
             await ask(slack, command, expected)  # connects
-            contenders[command, "ours"] = lambda c=command, e=expected: timed(ask(slack, c, e))
-            contenders[command, "by hand"] = partial(by_hand, line)
-        seconds = {name: [] for name in contenders}
+            pairs[command.split()[0]] = lambda c=command, e=expected: timed(ask(slack, c, e)), partial(by_hand, line)
+        sides = [side for pair in pairs.values() for side in pair]
+        alone, together = {side: [] for side in sides}, {name: [] for name in pairs}
         for _ in range(ROUNDS):
             # In random order and at random times, so that neither side keeps meeting the backfill pass.
             await asyncio.sleep(SHARE_SECONDS + chance.random())
-            for name in chance.sample(list(contenders), len(contenders)):
-                seconds[name].append(await contenders[name]())
-        for command in questions:
-            name, sides = command.split()[0], (seconds[command, "ours"], seconds[command, "by hand"])
-            report(f"{nodes:,} nodes, {name}, median", *map(statistics.median, sides))
-            report(
-                f"{nodes:,} nodes, {name}, 95th percentile", *(sorted(side)[ROUNDS * 95 // 100 - 1] for side in sides)
-            )
+            for side in chance.sample(sides, len(sides)):
+                alone[side].append(await side())
+            # The slowest runs are those that meet a pass. Only sides that start together meet the same ones.
+            await asyncio.sleep(SHARE_SECONDS)
+            for name in chance.sample(list(pairs), len(pairs)):
+                together[name].append(await asyncio.gather(*(side() for side in pairs[name])))
+        for name, pair in pairs.items():
+            report(f"{nodes:,} nodes, {name}, median", *(statistics.median(alone[side]) for side in pair))
+            slow = (sorted(seconds)[ROUNDS * 95 // 100 - 1] for seconds in zip(*together[name], strict=True))
+            report(f"{nodes:,} nodes, {name}, 95th percentile", *slow)
         [owner] = await in_turns(lambda: uncached("/why-pending alice", "alice has"), rounds=3)
         silent = f"scontrol update NodeName=s[00001-{nodes:05}] State=DOWN Reason='Not responding'"
         await asyncio.to_thread(cluster.wait_for, "ctl", silent)
