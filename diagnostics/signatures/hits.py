@@ -16,6 +16,7 @@ CONTEXT_LINES = 40
 LINE_BYTES = 2000  # of a longer line, only so much on each side of the match is read
 _NEAR_BYTES = 1200
 
+_CUT_SHORT = re.compile(r"(?:Error|Exception):\s*\Z")  # its message starts on the next line
 _SEARCHING = re.compile(r"\b[ezf]?grep\s", re.IGNORECASE)
 _SUPPOSING = re.compile(r"\b(?:if|unless|whether|when|while)\s(?:(?:the|an?)\s)?\Z", re.IGNORECASE)
 # A program's line starts with a time, its own name, or a field.
@@ -105,11 +106,18 @@ class Hit:
 
     def quote(self) -> str:
         prefix = self.prefix.lstrip("> ") if self._column <= LINE_BYTES else ""
-        return quoting.quote(prefix, self.before, self.matched, self.after)
+        after = f" {self._next_line()}" if "exception" in self.values and _CUT_SHORT.search(self.line) else self.after
+        return quoting.quote(prefix, self.before, self.matched, after)
 
     def above(self) -> list[str]:
         lines = self._block.lines.bare[max(0, self.first - CONTEXT_LINES) : self.first]
         return [line[:LINE_BYTES] for line in lines]
+
+    def _next_line(self) -> str:
+        """The next that the same process wrote, if that follows closely."""
+        lines, below = self._block.lines, slice(self.last + 1, self.last + 4)
+        own = zip(lines.shown[below], lines.bare[below], strict=True)
+        return next((bare[:LINE_BYTES] for shown, bare in own if bare.strip() and shown == self.prefix + bare), "")
 
     def _is_near(self, guard: str) -> bool:
         """Also where a terminal broke the guard's words in two."""

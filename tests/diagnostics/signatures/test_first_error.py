@@ -167,3 +167,16 @@ def test_sruns_own_line_names_its_host():
 def test_a_secret_in_the_error_is_masked():
     error = first_error(traceback("ValueError: bad login, password=Zx9fK2mQ7vLp"))
     assert error.line == "ValueError: bad login, password=[masked]"
+
+
+@pytest.mark.parametrize(
+    ("log", "line"),
+    [
+        ("RuntimeError: \n\n    The shapes differ.\n    See above.\n", "RuntimeError: The shapes differ."),
+        ("0: RuntimeError: \n1: loading\n0:     The shapes differ.\n", "0: RuntimeError: The shapes differ."),
+        ("ValueError: \n  cannot run tool --key hunter2\n", "ValueError: cannot run tool …"),
+        ("AssertionError\nCleaning up\n", "AssertionError"),
+    ],
+)
+def test_a_message_that_starts_on_the_next_line_is_quoted(log, line):
+    assert first_error(log).line == line
