@@ -5,7 +5,6 @@ import argparse
 from deploy.sandbox.cluster import VERSIONS
 from tests.benchmarks import (
     black_holes,
-    crowd,
     explain,
     failed,
     ledger,
@@ -19,7 +18,6 @@ from tests.benchmarks import (
 
 BENCHMARKS = {
     "questions": questions.main,
-    "crowd": crowd.main,
     "probing": probing.main,
     "failed": failed.main,
     "sweep": sweep.main,

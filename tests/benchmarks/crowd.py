@@ -1,11 +1,10 @@
-"""What fifty people who ask at once cost the controller, beside what one does, at 1,000 and 10,000 nodes."""
+"""What fifty people who ask at once cost the controller, beside what one does."""
 
 import asyncio
 import re
 
 from diagnostics.transport.shared import SHARE_SECONDS
-from tests.benchmarks.questions import SIZES
-from tests.benchmarks.rig import ask, bot_on, large_cluster, report
+from tests.benchmarks.rig import ask, bot_on, report
 
 
 async def rpcs(cluster, slack, commands, expected):
@@ -32,9 +31,3 @@ async def measure(cluster, job, nodes):
             fifty, one = [await rpcs(cluster, slack, each, expected) for each in (commands, commands[:1])]
             report(f"{nodes:,} nodes, 50 people, {work}", fifty[0], one[0], "RPCs")
             report(f"{nodes:,} nodes, 50 people, {work}, the controller's time", fifty[1], one[1])
-
-
-def main(version):
-    for nodes in SIZES:
-        with large_cluster(version, nodes) as (cluster, job):
-            asyncio.run(measure(cluster, job, nodes))

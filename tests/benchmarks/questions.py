@@ -6,6 +6,7 @@ import statistics
 from functools import partial
 
 from diagnostics.transport.shared import SHARE_SECONDS
+from tests.benchmarks import crowd
 from tests.benchmarks.rig import ask, bot_on, in_turns, large_cluster, megabytes, report, shell, timed
 
 SIZES = (1000, 10_000)
@@ -60,6 +61,7 @@ def main(version):
     results = []
     for nodes in SIZES:
         with large_cluster(version, nodes) as (cluster, job):
+            asyncio.run(crowd.measure(cluster, job, nodes))
             results.append(asyncio.run(measure(cluster, job, nodes)))
     (small, small_memory), (large, memory) = results
     report("Ten times the nodes and jobs, /why-pending for the owner of every job", large, small)
