@@ -36,14 +36,12 @@ class Failure(Camel):
 
 class HealthResult(Camel):
     alive: bool = False
-    consecutive_failures: int = 0
 
 
 class Task(Camel):
     host: str = ""
     state: str = ""  # old versions give none
     started_at: str = ""
-    staged_at: str = ""
     version: Time | None = None
     health_check_results: tuple[HealthResult | None, ...] = ()
 

@@ -68,6 +68,7 @@ class SshConfig:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._routes: TTLCache[object, Route] = TTLCache(_MOST_KEPT, KEEP_SECONDS)
+        self._jumps: TTLCache[object, Route] = TTLCache(_MOST_KEPT, KEEP_SECONDS)
         self._lock = threading.Lock()
 
     def _key(self, *arguments: object) -> object:
@@ -103,6 +104,11 @@ class SshConfig:
         """Given the arguments of `route` or `node_route`."""
         with self._lock:
             self._routes.pop(self._key(*arguments), None)
+            self._jumps.clear()
+
+    @cachedmethod(lambda self: self._jumps, key=_key, lock=lambda self: self._lock)
+    def _jump(self, destination: str, via: Route | None, hops: int) -> Route:
+        return self._route(destination, via, hops)
 
     def _route(self, destination: str, via: Route | None, hops: int) -> Route:
         """Jump hosts become routes of their own, as asyncssh would not check their keys."""
@@ -114,7 +120,7 @@ class SshConfig:
         options = _resolve(host, [str(word) for flag in flags.items() if flag[1] for word in flag])
         if via is None:
             for hop in ",".join(options["proxyjump"]).split(",") if options["proxyjump"] else ():
-                via = self._route(hop, via, hops + 1)
+                via = self._jump(hop, via, hops + 1)
         return _as_route(host, options, via)
 
     def _file(self) -> Path | None:

@@ -53,7 +53,7 @@ async def beside_clush(site, work, fan_out=64):
         try:
             await work(system := site.system(kept))
             script = Batch(kept.calls["node01"], "node01").script()
-            return await in_turns(first_question, lambda: timed(work(system)), lambda: timed(clush()), rounds=5)
+            return await in_turns(first_question, lambda: timed(work(system)), lambda: timed(clush()))
         finally:
             master.terminate()
             await kept.transport.close()

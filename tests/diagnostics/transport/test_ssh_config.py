@@ -131,6 +131,14 @@ def test_a_node_keeps_a_user_that_is_also_the_local_one(tmp_path):
     assert [config.node_route(node, login).user for node in ("gpu1", "cpu1")] == [ME, "oncall"]
 
 
+def test_a_jump_host_is_looked_up_once_for_all_nodes_until_a_route_fails(tmp_path):
+    config = config_of(tmp_path, "Host node*\n ProxyJump gate\n")
+    first = config.route("node1").via
+    assert config.route("node2").via is first
+    config.forget("node2")
+    assert config.route("node2").via is not first
+
+
 def test_ssh_runs_once_for_a_host_until_its_route_fails_or_the_config_changes(tmp_path):
     config = config_of(tmp_path, f'User oncall\nMatch exec "echo %n >>{tmp_path}/asked"\n')
     for _ in range(3):
