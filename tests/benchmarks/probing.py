@@ -23,6 +23,12 @@ class Watching:
         return await self.transport.run(calls, host)
 
 
+async def settled(work):
+    """The nodes first get time to end the sessions of the run before, which would count against this one."""
+    await asyncio.sleep(2)
+    return await timed(work)
+
+
 async def why_node(system):
     report = await system.why_node(HOSTLIST)
     assert not report.findings
@@ -36,7 +42,7 @@ async def beside_clush(site, work, fan_out=64):
         transport = site.transport()
         try:
             await site.system(transport).survey()  # connects to the jump host
-            return await timed(work(site.system(transport)))
+            return await settled(work(site.system(transport)))
         finally:
             await transport.close()
 
@@ -53,7 +59,7 @@ async def beside_clush(site, work, fan_out=64):
         try:
             await work(system := site.system(kept))
             script = Batch(kept.calls["node01"], "node01").script()
-            return await in_turns(first_question, lambda: timed(work(system)), lambda: timed(clush()))
+            return await in_turns(first_question, lambda: settled(work(system)), lambda: settled(clush()))
         finally:
             master.terminate()
             await kept.transport.close()
