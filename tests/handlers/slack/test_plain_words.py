@@ -55,14 +55,14 @@ def converse(slack, monkeypatch):
 
     async def serving(*arguments):
         await serve(*arguments)
-        served.append(arguments)
+        served.append(arguments[2].message)
 
     async def converse(text):
         asked.clear()
         served.clear()
         slack.skip(60)
         question = await slack.alice.mention(text)
-        await slack.until(lambda: served)
+        await slack.until(lambda: question.ts in served)  # an earlier request may only now be ending
         replies = slack.messages(after=question)
         return " + ".join(asked), "\n".join(line for reply in replies for line in [reply.text, *reply.buttons])
 

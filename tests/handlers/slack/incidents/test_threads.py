@@ -14,7 +14,8 @@ from tests.bot.ledger.servers import eventually
 async def open_incident(rig, slack, nodes="n[1-3]"):
     rig.system.fail(nodes)
     await rig.poll()
-    incident = await slack.message("munged is not running", top_level=True)
+    await slack.message("munged is not running", top_level=True)
+    incident = slack.messages("munged is not running", top_level=True)[0]  # later ones are direct messages
     await slack.message("inactive (dead)", thread=incident)
     return incident
 
