@@ -12,10 +12,18 @@ class Together(Generic[T]):
         self._asked: dict[Hashable, asyncio.Future[T]] = {}
 
     async def __call__(self, question: Callable[..., Awaitable[T]], *arguments: Hashable) -> T:
+        return await asyncio.shield(self.start(question, *arguments))
+
+    def start(self, question: Callable[..., Awaitable[T]], *arguments: Hashable) -> asyncio.Future[T]:
+        def forget(answer: asyncio.Future[T]) -> None:
+            del self._asked[key]
+            if not answer.cancelled():
+                answer.exception()  # or asyncio would log a refusal that nobody came for
+
         if (key := (question, arguments)) not in self._asked:
             self._asked[key] = asyncio.ensure_future(question(*arguments))
-            self._asked[key].add_done_callback(lambda _: self._asked.pop(key))
-        return await asyncio.shield(self._asked[key])
+            self._asked[key].add_done_callback(forget)
+        return self._asked[key]
 
     def cancel(self) -> None:
         for answer in self._asked.values():

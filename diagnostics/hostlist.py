@@ -14,7 +14,6 @@ NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _ITEM = re.compile(r"(?:[^\s,\[]|\[[^\[\]]*\]|\[)+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
-_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})")
 
 
 def expand(hostlist: str, most: int = MOST_NAMES) -> list[str]:
@@ -67,15 +66,15 @@ def _spans(ranges: str, item: str) -> list[tuple[range, int]]:
 
 
 def _split(name: str) -> tuple[str, int, str]:
-    match = _LAST_NUMBER.fullmatch(name)
-    return (match[1], len(match[2]), match[2]) if match else (name, 0, "")
+    digits = name[len(name.rstrip("0123456789")) :][-18:]
+    return name.removesuffix(digits), len(digits), digits
 
 
 def _ranges(numbers: list[str]) -> str:
     runs = [[numbers[0], numbers[0]]]
     for digits in numbers[1:]:
         low, high = runs[-1]
-        if digits == f"{int(high) + 1:0{len(low)}}":
+        if digits == str(int(high) + 1).zfill(len(low)):
             runs[-1][1] = digits
         else:
             runs.append([digits, digits])

@@ -23,7 +23,7 @@ from diagnostics.errors import BadInput
 from diagnostics.findings import Report, Unread
 from diagnostics.status import Status
 from diagnostics.system import PastReason, Progress
-from diagnostics.viewer import Private, Viewer
+from diagnostics.viewer import UNRESTRICTED, Private, Viewer
 
 LEDGER_SECONDS = 2
 _BY_NAME = (Subject.NODES, Subject.SCOPE, Subject.PARTITION)
@@ -46,6 +46,12 @@ async def answer(
     return await cluster.together(_answer, question, cluster, asked, ledger, command)
 
 
+def read_ahead(question: Question, cluster: Cluster, subject: str) -> None:
+    """A survey is the same for everybody, so it can be read while we find out what the asker may see of it."""
+    if question.survey:
+        cluster.together.start(question.ask, cluster.system, Asked(subject, UNRESTRICTED))
+
+
 async def _answer(
     question: Question, cluster: Cluster, asked: Asked, ledger: Ledger | None, command: str | None
 ) -> Report:
@@ -65,6 +71,8 @@ async def _answer(
 
 
 async def _ask(question: Question, cluster: Cluster, asked: Asked, ledger: Ledger | None) -> Report:
+    if question.survey:
+        return await cluster.together(question.ask, cluster.system, Asked(asked.subject, UNRESTRICTED))
     if ledger and question.subject is Subject.NODES:
         asked = replace(asked, remembered=await _past_reasons(ledger, cluster, asked.subject))
     return await question.ask(cluster.system, asked)

@@ -107,13 +107,18 @@ def outage_of(nodes: Sequence[Node]) -> Outage:
     """It has a reason and an author only where all the nodes agree on one."""
     first = nodes[0]
     return Outage(
-        state=listed(list(dict.fromkeys(node.state for node in {(n.base, n.flags): n for n in nodes}.values()))),
+        state=listed(list(dict.fromkeys(_states(nodes).values()))),
         reason=first.reason if all(node.reason == first.reason for node in nodes) else "",
         reason_by=first.reason_by if all(node.reason_by == first.reason_by for node in nodes) else None,
         since=min((node.since for node in nodes if node.since), default=None),
         cpus=sum(node.cpus for node in nodes),
         gpus=sum(node.gpus for node in nodes),
     )
+
+
+def _states(nodes: Sequence[Node]) -> dict[tuple[str, frozenset[str]], str]:
+    """Each is worded once, however many nodes are in it."""
+    return {key: node.state for key, node in {(node.base, node.flags): node for node in nodes}.items()}
 
 
 def _finding(nodes: list[Node], now: datetime) -> Finding:
@@ -144,8 +149,9 @@ def _phrase(node: Node) -> str:
 def _evidence(nodes: Sequence[Node]) -> tuple[Evidence, ...]:
     """One entry for each different thing that Slurm says, with the reason whole."""
     alike: defaultdict[tuple[str, str, str | None], list[Node]] = defaultdict(list)
+    states = _states(nodes)
     for node in nodes:
-        alike[node.state, node.reason, node.reason_by].append(node)
+        alike[states[node.base, node.flags], node.reason, node.reason_by].append(node)
     evidence = []
     for (state, reason, by), group in alike.items():
         since = min((node.since for node in group if node.since), default=None)

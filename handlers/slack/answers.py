@@ -12,7 +12,7 @@ from bot.approvals.annotations import slash_command
 from bot.clusters import Cluster
 from bot.people.directory import CHANNEL, Asker
 from bot.people.privacy import admit, same_for_channel
-from bot.questions.answering import answer
+from bot.questions.answering import answer, read_ahead
 from bot.questions.table import QUESTIONS, Question, Subject
 from diagnostics import hostlist
 from diagnostics.errors import BadInput, Refusal
@@ -86,6 +86,7 @@ class Answers:
             nonlocal status
             status = f"Probing: {done} of {total} done…"
 
+        read_ahead(question, cluster, subject)
         async with conversation.working(lambda: status):
             try:
                 viewer = await admit(cluster, asker, question.shows)

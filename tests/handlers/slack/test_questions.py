@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from bot.people import privacy
+from diagnostics.viewer import Private, Viewer
 from handlers.slack import answers, conversation, dispatcher
 from tests.handlers.slack.rig import MUNGE_LOG, Controller, node_record
 
@@ -100,6 +102,18 @@ async def test_fifty_askers_share_one_read_and_one_who_waits_too_long_is_refused
         controller.answering.set()
         await slack.until(lambda: len(slack.messages("nodes out")) == 50)
     assert controller.reads == 1
+
+
+@pytest.mark.parametrize(("hidden", "reply"), [((), "1 of 2 nodes out"), ((Private.NODES,), "only operators")])
+async def test_nodes_are_read_beside_the_rules_and_shown_only_by_them(slack, controller, monkeypatch, hidden, reply):
+    async def slow_rules(cluster):
+        await slack.until(lambda: controller.reads)
+        return Viewer(hidden=frozenset(hidden))
+
+    monkeypatch.setattr(privacy, "channel_viewer", slow_rules)
+    await slack.alice.command("/drain-report")
+    await slack.message(reply)
+    assert (bool(slack.messages("PSU")), controller.reads) == (not hidden, 1)
 
 
 async def test_askers_past_the_limit_wait_their_turn(start, controller, monkeypatch):
