@@ -36,7 +36,6 @@ log = structlog.get_logger()
 
 async def serve(settings: Settings) -> None:
     secret, stop = inbound_secret(settings), asyncio.Event()
-    _give_memory_back()
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
 
     def stop_on_signals() -> None:
@@ -74,6 +73,7 @@ async def _run(services: Services, workspace: Workspace, secret: str, stop: asyn
         _tell_systemd("READY=1")
 
     async with AsyncExitStack() as stack:  # unwinds backwards: no new requests, then questions end, then actions
+        stack.callback(asyncio.create_task(_give_memory_back()).cancel)
         stack.push_async_callback(loops.stop)
         stack.push_async_callback(dispatcher.finish, FINISH_SECONDS)
         link = None if over_http else await stack.enter_async_context(_socket_client(app, workspace, secret))
@@ -122,12 +122,16 @@ async def _always() -> bool:
     return True
 
 
-def _give_memory_back() -> None:
+async def _give_memory_back() -> None:
     """Left to itself, glibc keeps the room of each large reply, in a heap for each thread."""
     mmap_threshold, arena_max = -3, -8  # from malloc.h
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(mmap_threshold, 1 << 20)
-        mallopt(arena_max, 2)
+    if not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        return
+    libc.mallopt(mmap_threshold, 1 << 20)
+    libc.mallopt(arena_max, 2)
+    while True:
+        await asyncio.sleep(5)
+        libc.malloc_trim(0)
 
 
 def _tell_systemd(state: str) -> None:

@@ -87,6 +87,8 @@ class Batch:
 
     def outputs(self, reply: bytes | bytearray, problem: str) -> list[Output]:
         """`problem` is what to say of each call whose frame did not arrive whole."""
+        # First, as marks are half of a large table. A shell variable cannot hold NUL, so the cluster sent none.
+        reply = reply.replace(self._mark.encode(), b"\0")
         now, opening, closing = datetime.now(UTC), f"[{self._fence}[".encode(), f"]{self._fence}]".encode()
         outputs, position = [], 0  # by position, as a reply can be too large to copy about
         for call in self._calls:
@@ -107,9 +109,8 @@ class Batch:
             # A refused probe has no status, so that no reader can take the refusal for the command's own answer.
             return Output(source=source, at=now, status=REFUSED if command.changes else None, stderr=stderr)
         if finished and status not in ("124", "137"):
-            # A shell variable cannot hold NUL, so none can come from the cluster.
-            stdout = reply[start:middle].replace(self._mark.encode(), b"\0").decode(errors="replace")
+            stdout = str(memoryview(reply)[start:middle], errors="replace")
             return Output(source=source, at=now, status=int(status), stdout=stdout, stderr=stderr)
-        too_large = end - start >= command.max_bytes
+        too_large = end - start + reply.count(0, start, end) * (len(self._mark) - 1) >= command.max_bytes
         problem = f"more than {command.max_bytes:,} bytes" if too_large else f"no answer in {command.seconds} s"
         return Output(source=source, at=now, status=None, stderr=problem)

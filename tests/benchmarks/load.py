@@ -21,7 +21,9 @@ from tests.benchmarks import outcomes
 from tests.benchmarks.rig import bot_on, large_cluster, megabytes, timed
 
 MINUTES, FROZEN, BURST, A_SECOND = 10, range(2, 8), 4, 3
+NOTICE_SECONDS = 20  # Slurm's own commands wait this long before they give up on a frozen controller
 FOLLOWED = 500
+UNASKED_SECONDS = 120
 PASTE = "slurmd: error: Munge decode failed: Expired credential\n" * 50
 
 
@@ -46,6 +48,8 @@ async def measure(cluster, job):
         async with ledger_of(load_settings(bot.settings)) as ledger:
             for number in range(1, FOLLOWED + 1):
                 await follows.add(ledger, Follow(user=slack.alice.id, cluster="lab", job=str(number)))
+        await asyncio.sleep(UNASKED_SECONDS)
+        print(f"Before any question: peak {megabytes(bot):.0f} MB", flush=True)
 
         def send():
             acks.append(asyncio.create_task(timed(slack.alice.command(question(chance, job)))))
@@ -72,6 +76,7 @@ async def measure(cluster, job):
             for event in bot.events(name):
                 asked = datetime.fromisoformat(event["timestamp"]).timestamp() - event["seconds"]
                 state = "Frozen" if frozen_from <= asked < thawed_at else "Answering"
+                state = "Just frozen" if frozen_from <= asked < frozen_from + NOTICE_SECONDS else state
                 ends[f"{state}: {event['wish'].split()[0]} {name} {event.get('why', '')[:40]}"].append(event["seconds"])
         for end, seconds in sorted(ends.items()):
             median, late = statistics.median(seconds), sum(taken > 3 for taken in seconds)

@@ -11,6 +11,7 @@ from diagnostics.masking import mask_reason
 from diagnostics.slurm.client.nodes import HOSTLIST, Node
 from diagnostics.slurm.client.table import epoch
 from diagnostics.system import PastReason
+from diagnostics.threads import compute
 from diagnostics.transport.commands import Command, Output, Transport
 
 _SHOW = "sacctmgr -nP show event event=node format=NodeName,TimeStart,TimeEnd,State,User,Reason"
@@ -31,7 +32,8 @@ EVENTS_SINCE = Command(
 )
 
 # A reason may hold the separator and newlines, so it runs up to the next line that looks like a record.
-_RECORD = re.compile(r"^([\w.-]+)\|(\d+)\|(\w+)\|([^|\n]*)\|([^|(\n]*)[^|\n]*\|", re.MULTILINE)
+_FIELDS = r"^([\w.-]+)\|(\d+)\|(\w+)\|([^|\n]*)\|([^|(\n]*)[^|\n]*\|"
+_RECORD = re.compile(rf"{_FIELDS}(.*(?:\n(?!{_FIELDS}).*)*)", re.MULTILINE)
 _NO_ACCOUNTING = re.compile(
     r"accounting storage is disabled|not running a supported accounting|sacctmgr: (command )?not"
 )
@@ -42,7 +44,7 @@ async def past_reasons(transport: Transport, since: datetime) -> list[PastReason
     [output] = await transport.run([EVENTS_SINCE(start=f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}")])
     if not output.ok and not has_no_accounting(output):
         raise CannotAnswer(f"{output.source} failed ({output.why}); check slurmdbd.")
-    return [past for past in parse_events(output) if (past.end or past.start) >= since]
+    return [past for past in await compute(parse_events, output) if (past.end or past.start) >= since]
 
 
 def has_no_accounting(output: Output) -> bool:
@@ -50,7 +52,7 @@ def has_no_accounting(output: Output) -> bool:
 
 
 def parse_events(output: Output) -> list[PastReason]:
-    parts = _RECORD.split(output.stdout if output.ok else "")[1:]
+    records = (record.groups()[:6] for record in _RECORD.finditer(output.stdout if output.ok else ""))
     events = [
         PastReason(
             node=intern(node),
@@ -60,7 +62,7 @@ def parse_events(output: Output) -> list[PastReason]:
             start=began,
             end=epoch(end),
         )
-        for node, start, end, state, by, reason in zip(*(parts[field::6] for field in range(6)), strict=True)
+        for node, start, end, state, by, reason in records
         if (began := epoch(start))
     ]
     return sorted(events, key=lambda event: event.start)

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
@@ -72,7 +74,8 @@ class NodeGroup:
         return bool(words & {"reboot_issued", "powering_down", "completing"}) or {"reboot_requested", "drain"} <= words
 
 
-@lru_cache(maxsize=256)
+# Bounded by names, as on a busy cluster every read brings new lists of thousands.
+@cached(LRUCache(100_000, getsizeof=lambda names: len(names) + 1), lock=Lock())
 def names_in(hosts: str) -> frozenset[str]:
     """Empty for a list that only Slurm can expand, such as feature{fast}."""
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.jobs import family_of, gres_list, licence_counts
@@ -115,6 +116,8 @@ def parse_running(output: Output) -> list[RunningJob]:
     return [_running_job(row, output.at) for row in rows(output, _FIELDS)]
 
 
+# Questions that share one of these three reads also share its records, which take megabytes for a long queue.
+@lru_cache(maxsize=1)
 def parse_load(output: Output) -> Load:
     table = list(rows(output, _LOAD_FIELDS))
     return Load(
@@ -123,6 +126,7 @@ def parse_load(output: Output) -> Load:
     )
 
 
+@lru_cache(maxsize=1)
 def parse_ready(output: Output) -> ReadyJobs:
     ready: dict[str, set[tuple[int, int]]] = {}
     for (priority, reservation), numbers in _runs(output):
@@ -130,6 +134,7 @@ def parse_ready(output: Output) -> ReadyJobs:
     return {reservation: sorted(jobs) for reservation, jobs in ready.items()}
 
 
+@lru_cache(maxsize=1)
 def parse_priorities(output: Output) -> Priorities:
     factors, set_by_hand = dict[int, tuple[float, ...]](), set[int]()
     for (by_hand, *values), numbers in _runs(output):

@@ -85,8 +85,12 @@ async def in_full(transport: Transport, jobs: list[Job], chosen: Iterable[Job]) 
 
 def parse_listing(listing: Output, extras: Output) -> list[Job]:
     """The jobs that squeue listed, with what JOB_EXTRAS adds to them."""
-    extra = {int(row["JobID"]): row for row in rows(extras, _EXTRA_FIELDS)} if extras.ok else {}
-    return [_with_extras(job, extra[job.number]) if job.number in extra else job for job in parse_jobs(listing)]
+    jobs = parse_jobs(listing)
+    places = {job.number: place for place, job in enumerate(jobs)}
+    for row in rows(extras, _EXTRA_FIELDS) if extras.ok else ():
+        if (place := places.get(int(row["JobID"]))) is not None:
+            jobs[place] = _with_extras(jobs[place], row)
+    return jobs
 
 
 def is_folded(job: Job) -> bool:

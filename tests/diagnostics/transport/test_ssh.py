@@ -46,9 +46,10 @@ async def test_a_command_past_its_deadline_is_ended_on_the_host(serve, tmp_path,
     await eventually(lambda: not process.exists(), seconds=20)
 
 
-async def test_output_past_the_cap_is_dropped(serve):
+@pytest.mark.parametrize("script", ["yes", 'yes "$mark"'])
+async def test_output_past_the_cap_is_dropped(serve, script):
     _, transport = serve()
-    [flood] = await transport.run([call("yes", max_bytes=5000)])
+    [flood] = await transport.run([call(script, max_bytes=5000)])
     assert (flood.status, flood.stdout, flood.why) == (None, "", "more than 5,000 bytes")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from diagnostics.slurm.config.slurm_conf import SlurmConf, parse_slurm_conf
@@ -69,7 +69,12 @@ class ConfigFiles:
 
     @cached_property
     def conf(self) -> SlurmConf | None:
-        return parse_slurm_conf(self.path, self.texts) if self.path in self.texts else None
+        return _parsed(self.path, *self.texts.items()) if self.path in self.texts else None
 
     def beside(self, name: str) -> str:
         return str(PurePosixPath(self.path).with_name(name)) if self.path else name
+
+
+@lru_cache(maxsize=2)  # every question reads the controller's files again, and they may name 10,000 nodes
+def _parsed(path: str, *texts: tuple[str, str]) -> SlurmConf:
+    return parse_slurm_conf(path, dict(texts))

@@ -34,12 +34,16 @@ async def informed_judge(transport: Transport, jobs: list[Job], brief: bool = Fa
 
 
 async def _informed(transport: Transport, jobs: list[Job], brief: bool) -> Judge:
+    return await compute(_judged, await _all_facts(transport, jobs, brief), jobs, brief)
+
+
+async def _all_facts(transport: Transport, jobs: list[Job], brief: bool) -> Facts:
     pending = [job for job in jobs if job.pending]
     facts = await read_facts(transport, pending)
     diagnoses = (await compute(_judged, facts, jobs, True)).diagnoses(jobs)
     calls = queue_calls(diagnoses, facts, brief)
     facts, outputs = await asyncio.gather(_for_stuck(transport, facts, pending, diagnoses), _run(transport, calls))
-    return await compute(lambda: _judged(with_queue(facts, calls, outputs), jobs, brief))
+    return await compute(with_queue, facts, calls, outputs)
 
 
 async def _for_stuck(transport: Transport, facts: Facts, jobs: list[Job], diagnoses: list[Diagnosis]) -> Facts:
