@@ -21,7 +21,8 @@ FREE_SPACE = Command(
       case $path in *%*) path=$(echo "$path" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g") ;; esac
       case $key in TmpFS) : "${{path:=/tmp}}" ;; SlurmdSpoolDir) : "${{path:=/var/spool/slurmd}}" ;; esac
       [ -z "$path" ] || echo "$key $path" $(stat -L -c '%U %a' "$path" 2>&1 && stat -f -c '%S %b %a %c %d' "$path" &&
-        findmnt -n -o OPTIONS -T "$path" | tail -n 1 | tr , '\n' | grep -xE 'ro|noexec')
+        findmnt -n -o OPTIONS -T "$path" | {{ while read -r options; do top=$options; done
+          for option in ro noexec; do case ,$top, in *,$option,*) echo $option ;; esac; done; }})
     done""",
     {"keys": "SlurmdSpoolDir TmpFS|StateSaveLocation"},
     label="free space",

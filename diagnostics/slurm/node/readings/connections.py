@@ -14,8 +14,8 @@ from diagnostics.transport.commands import Command, Output
 # starts once bash has, so a host that is merely busy does not pass for a blocked port.
 CONNECT = r"""
 resolve() {
-  { timeout 8 getent ahostsv4 "$1" || timeout 2 getent ahostsv6 "$1"; } |
-    awk '!seen[$1]++ { printf "%s%s", comma, $1; comma = "," }'
+  { timeout 8 getent ahostsv4 "$1" || timeout 2 getent ahostsv6 "$1"; } | { seen=
+    while read -r one _; do case ,$seen, in *,"$one",*) ;; *) seen=${seen:+$seen,}$one ;; esac; done; echo "$seen"; }
 }
 connect() {
   command -v bash >/dev/null || { echo untested; return; }
