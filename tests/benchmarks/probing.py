@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from collections import defaultdict
 
 from deploy.sandbox.cluster import Cluster
 from diagnostics.slurm.site import SlurmSite
@@ -13,13 +14,13 @@ HOSTLIST = f"node[01-{NODES}]"
 
 
 class Watching:
-    """Keeps the probe that a node is sent first."""
+    """Keeps the calls that each host is sent."""
 
     def __init__(self, transport):
-        self.transport, self.calls = transport, {}
+        self.transport, self.calls = transport, defaultdict(list)
 
     async def run(self, calls, host=None):
-        self.calls.setdefault(host, calls)
+        self.calls[host].extend(calls)
         return await self.transport.run(calls, host)
 
 
@@ -36,7 +37,8 @@ async def why_node(system):
 
 
 async def beside_clush(site, work, fan_out=64):
-    """The seconds that the work takes with new connections, with kept ones, and that clush takes for its probes."""
+    """The seconds for the work with new connections and with kept ones, and for its probes by hand: those that run on
+    the nodes, and all of them."""
 
     async def first_question():
         transport = site.transport()
@@ -52,14 +54,19 @@ async def beside_clush(site, work, fan_out=64):
         )
         assert len({line.partition(b":")[0] for line in reply.splitlines()}) == NODES
 
+    async def all_by_hand():
+        await asyncio.gather(clush(), shell("ssh", "-F", shared, "ctl", "sh -s", stdin=on_controller))
+
     shared = site.ssh_config.with_name("shared_config")
     shared.write_text(f"Host ctl\n ControlPath {shared}.socket\n{site.ssh_config.read_text()}")
     kept = Watching(site.transport())
     with subprocess.Popen(["ssh", "-F", shared, "-MN", "ctl"]) as master:
         try:
             await work(system := site.system(kept))
-            script = Batch(kept.calls["node01"], "node01").script()
-            return await in_turns(first_question, lambda: settled(work(system)), lambda: settled(clush()))
+            script, on_controller = (Batch(kept.calls[host], host).script() for host in ("node01", None))
+            return await in_turns(
+                first_question, lambda: settled(work(system)), lambda: settled(clush()), lambda: settled(all_by_hand())
+            )
         finally:
             master.terminate()
             await kept.transport.close()
@@ -67,6 +74,8 @@ async def beside_clush(site, work, fan_out=64):
 
 def main(version):
     with Cluster(version, nodes=NODES) as cluster:
-        first, again, clush = asyncio.run(beside_clush(SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config), why_node))
-    report(f"/why-node on {NODES} nodes, logging in to each", first, clush)
-    report(f"/why-node on {NODES} nodes, asked again", again, clush)
+        site = SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config)
+        first, again, clush, everything = asyncio.run(beside_clush(site, why_node))
+    for probes, baseline in {"the nodes' probes": clush, "all probes": everything}.items():
+        report(f"/why-node on {NODES} nodes, logging in to each, beside {probes}", first, baseline)
+        report(f"/why-node on {NODES} nodes, asked again, beside {probes}", again, baseline)

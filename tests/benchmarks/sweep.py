@@ -90,5 +90,5 @@ def main(version):
         print(fresh.submit(simulate).result(), flush=True)
     with Cluster(version, nodes=NODES) as cluster:
         site = SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config)
-        first, _, clush = asyncio.run(beside_clush(site, sweep, fan_out=NODES_AT_ONCE))
+        first, _, clush, _ = asyncio.run(beside_clush(site, sweep, fan_out=NODES_AT_ONCE))
     report(f"Sweep of {NODES} nodes, logging in to each", first, clush)
