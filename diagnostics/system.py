@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from diagnostics.errors import BadInput
@@ -12,6 +12,8 @@ from diagnostics.names import Names
 from diagnostics.status import Status, Usage, by_cause
 from diagnostics.viewer import Viewer
 from diagnostics.words import count
+
+RELAPSE = timedelta(days=1)  # a fault this soon after a node's return counts against that return
 
 Progress = Callable[[int, int], Awaitable[None]]  # told how many nodes are done, and of how many
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from bot.ledger.entries import Record, typed
 from bot.ledger.store import Ledger
+from diagnostics.system import RELAPSE
 
 TABLE = "node-changes"
-RELAPSE_WINDOW = timedelta(days=1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,7 +22,7 @@ class Change:
         return bool(self.reason) and reason.removesuffix(" : Not responding") == self.reason
 
     def relapsed_at(self, out_since: datetime) -> bool:
-        return not self.reason and self.at.replace(microsecond=0) <= out_since <= self.at + RELAPSE_WINDOW
+        return not self.reason and self.at.replace(microsecond=0) <= out_since <= self.at + RELAPSE
 
 
 def record(cluster: str, node: str, change: Change | None = None) -> Record:

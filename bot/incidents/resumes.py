@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from bot.ledger.entries import typed
 from bot.ledger.store import Ledger
-
-RELAPSE = timedelta(days=1)  # a fault this soon after a return counts against it
 
 
 @dataclass(frozen=True, slots=True)

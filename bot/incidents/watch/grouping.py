@@ -17,7 +17,6 @@ from bot.incidents.records import (
     Origin,
     nodes_by_value,
 )
-from bot.incidents.resumes import RELAPSE
 from bot.incidents.watch.lifecycle import diagnose, is_symptom, reopen
 from bot.incidents.watch.paging import call, note_relapse
 from bot.incidents.watch.probes import MOST_PROBED, Probe
@@ -25,6 +24,7 @@ from bot.incidents.watch.relapses import blame_returns
 from bot.incidents.watch.state import ClusterState
 from diagnostics.findings import Finding, Resume, Severity
 from diagnostics.hostlist import brief
+from diagnostics.system import RELAPSE
 
 TOGETHER = timedelta(minutes=15)  # a node this soon after another, for the same cause, failed with it
 MOST_AT_ONCE = 4  # new incidents of one origin; any more share one

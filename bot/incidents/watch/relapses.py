@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 from bot.incidents.records import IncidentEvent, Origin, nodes_by_value
-from bot.incidents.resumes import RELAPSE, Return
+from bot.incidents.resumes import Return
 from bot.incidents.watch.paging import note_relapse
 from bot.incidents.watch.state import ClusterState
 from diagnostics.hostlist import brief
+from diagnostics.system import RELAPSE
 from diagnostics.words import age
 
 SILENCE_AFTER_RESUME = timedelta(minutes=2)  # a good resume is followed by a moment of it

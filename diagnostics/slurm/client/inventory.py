@@ -1,7 +1,5 @@
 """Reads the nodes of each partition, in groups that are alike: a row for each node takes sinfo seconds."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from threading import Lock
 
@@ -113,7 +111,7 @@ def parse_inventory(output: Output) -> dict[str, list[NodeGroup]]:
                     threads=max(cpus // (units.number(row["Sockets"], 1) * units.number(row["Cores"], 1) or 1), 1),
                     memory_mb=units.number(row["Memory"], unit="M"),
                     tmp_disk_mb=units.number(row["Disk"], unit="M"),
-                    gres=_gres(optional(row["Gres"]) or ""),
+                    gres=units.gres(optional(row["Gres"]) or ""),
                     features=frozenset(filter(optional, row["Features"].split(","))),
                     state=row["StateComplete"].lower(),
                     reason=mask_reason(optional(row["Reason"]) or ""),
@@ -135,15 +133,3 @@ def with_active_features(inventory: dict[str, list[NodeGroup]], output: Output) 
         return rest + parts
 
     return {name: [part for group in groups for part in split(group)] for name, groups in inventory.items()}
-
-
-def _gres(text: str) -> dict[str, int]:
-    """`gpu:a100:4(S:0-1),scratch:no_consume:2T`."""
-    counts: Counter[str] = Counter()
-    for item in filter(None, re.sub(r"\([^)]*\)|:no_consume", "", text).split(",")):
-        name, _, last = item.rpartition(":")
-        if not name or units.number(last, -1) < 0:
-            name, last = item, "1"
-        for key in {name, name.partition(":")[0]}:
-            counts[key] += units.number(last)
-    return dict(counts)

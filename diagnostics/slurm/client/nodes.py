@@ -11,6 +11,7 @@ from datetime import datetime
 from diagnostics import hostlist
 from diagnostics.errors import BadInput
 from diagnostics.masking import mask_reason
+from diagnostics.slurm.client import units
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.table import epoch, optional
 from diagnostics.threads import compute
@@ -36,7 +37,6 @@ _FIELD = re.compile(
 _REASON = re.compile(
     r"Reason=(?P<first>.*?)(?: \[(?P<by>[^\[\]\s]+)@(?P<at>\d+)\])?(?P<rest>(?:\n {10}.*)*)$", re.MULTILINE
 )
-_GPUS = re.compile(r"(?:^|,)gpu(?::[^,(]*?)??(?::(\d+))?(?=$|[,(])")
 _ASLEEP = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"})
 
 
@@ -67,7 +67,7 @@ class Node:
 
     @property
     def gpus(self) -> int:
-        return sum(int(number or 1) for number in _GPUS.findall(self.gres))
+        return units.gpus(self.gres)
 
     @property
     def awake(self) -> bool:

@@ -1,7 +1,9 @@
 """Slurm's times, sizes and trackable resources (TRES): as it prints them, and as a sentence says them."""
 
 import re
+from collections import Counter
 from datetime import timedelta
+from functools import lru_cache
 
 from diagnostics import words
 
@@ -39,6 +41,23 @@ def tres(text: str) -> dict[str, int]:
     """`cpu=4,mem=2G`, with memory in MiB."""
     pairs = (item.rpartition("=") for item in text.split(",") if "=" in item)
     return {name: number(value, unit="M" if name == "mem" else "") for name, _, value in pairs}
+
+
+def gres(text: str) -> dict[str, int]:
+    """`gpu:a100:4(S:0-1),scratch:no_consume:2T`, with the GPUs under both gpu and gpu:a100."""
+    counts: Counter[str] = Counter()
+    for item in filter(None, re.sub(r"\([^)]*\)|:no_consume", "", text).split(",")):
+        name, _, last = item.rpartition(":")
+        if not name or number(last, -1) < 0:
+            name, last = item, "1"
+        for key in {name, name.partition(":")[0]}:
+            counts[key] += number(last)
+    return dict(counts)
+
+
+@lru_cache(maxsize=256)  # thousands of nodes have the same
+def gpus(text: str) -> int:
+    return gres(text).get("gpu", 0)
 
 
 def span(total_minutes: int) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from diagnostics import hostlist
 from diagnostics.names import Names
+from diagnostics.slurm.client import units
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.table import columns, rows
 from diagnostics.threads import compute
@@ -66,12 +67,6 @@ def _parse_use(output: Output) -> dict[str, PartitionUse]:
         partition = partitions.setdefault(row["PartitionName"], PartitionUse(row["Available"] in ("up", "drain"), {}))
         states = set(re.findall("[a-z_]+", row["StateComplete"].lower()))
         activity: Activity = next((name for name, signs in _ACTIVITIES.items() if signs & states), "idle")
-        use = NodeUse(activity, _gpus(row["Gres"]), _gpus(row["GresUsed"]))
+        use = NodeUse(activity, units.gpus(row["Gres"]), units.gpus(row["GresUsed"]))
         partition.nodes.update(dict.fromkeys(hostlist.expand(row["NodeList"]), use))
     return partitions
-
-
-def _gpus(gres: str) -> int:
-    """`gpu:a100:4(S:0-1),gpu:t4:2`, or of those in use `gpu:(null):1(IDX:0,2)`."""
-    items = [item.split(":") for item in re.sub(r"\([^)]*\)", "", gres).split(",")]
-    return sum(int(item[-1]) if item[-1].isdecimal() else 1 for item in items if item[0] == "gpu")

@@ -12,10 +12,9 @@ from math import log
 from diagnostics.findings import Severity
 from diagnostics.slurm.client.outcomes import Outcome
 from diagnostics.slurm.node_reasons import recognise_reason
-from diagnostics.system import PastReason
+from diagnostics.system import RELAPSE, PastReason
 
 LEAST_OUTAGES = 3
-RELAPSE = timedelta(days=1)
 AT_ONCE = timedelta(minutes=5)
 MANY_AT_ONCE = 3  # so many nodes going out together share a cause that is not in any of them
 FALSE_ALARMS = 0.01  # the most chance that any node of a sound cluster stands out
