@@ -127,7 +127,8 @@ def _changed(state: ClusterState, node: NodeOut, old: Absence) -> Absence:
         return new
     by_a_person = BY_A_PERSON in (old.cause, incident and incident.cause)
     if not (not new.reason if by_a_person else old.deliberate):
-        return new
+        # A resume erases the reason, but if the node has no incident yet, that reason must still choose it.
+        return replace(new, cause=old.cause) if old.reason and not (new.reason or incident) else new
     earlier = (*old.earlier, Phase(state.now, old.is_planned, old.incident))
     return replace(new, incident=None, came_from=old.incident or old.came_from, planned=None, earlier=earlier)
 

@@ -20,7 +20,7 @@ from bot.incidents.records import (
 from bot.incidents.watch.lifecycle import diagnose, is_symptom, reopen
 from bot.incidents.watch.paging import call, note_relapse
 from bot.incidents.watch.probes import MOST_PROBED, Probe
-from bot.incidents.watch.relapses import blame_returns
+from bot.incidents.watch.relapses import blame_returns, is_returning
 from bot.incidents.watch.state import ClusterState
 from diagnostics.findings import Finding, Resume, Severity
 from diagnostics.hostlist import brief
@@ -43,8 +43,12 @@ def waiting(state: ClusterState) -> dict[str, Absence]:
 
 
 def group(state: ClusterState, probe: Probe) -> None:
-    wanted = waiting(state).keys() | (probe.faulty() & state.members(None).keys())
+    faulty = probe.faulty()
+    wanted = waiting(state).keys() | (faulty & state.members(None).keys())
     labels = _labels({node: state.absences[node] for node in probe.nodes if node in wanted}, probe)
+    for node in labels.keys() - faulty:
+        if is_returning(state, node) and labels[node].cause == state.absences[node].cause:  # the probe found no other
+            del labels[node]
     rest: dict[str, Label] = {}
     for label, nodes in sorted(nodes_by_value(labels).items(), key=lambda item: -len(item[1])):
         for number, some in _destinations(state, label, nodes).items():

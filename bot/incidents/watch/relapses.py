@@ -21,6 +21,14 @@ def note_return(state: ClusterState, nodes: Iterable[str], words: str) -> None:
         state.returns[node] = (*state.returns.get(node, ()), Return(state.now, words))[-MOST_KEPT:]
 
 
+def is_returning(state: ClusterState, node: str) -> bool:
+    """Whether the node shows no more than the silence that follows a good resume."""
+    absence, returns = state.absences[node], state.returns.get(node)
+    if absence.reason or absence.back_at or not returns:
+        return False
+    return absence.out_at <= returns[-1].at and state.now - returns[-1].at < SILENCE_AFTER_RESUME
+
+
 def blame_returns(state: ClusterState, nodes: Iterable[str]) -> None:
     """These nodes have failed. If one was returned to service within a day, that return did not hold."""
     latest = {node: state.returns[node][-1] for node in nodes if state.returns.get(node)}

@@ -41,6 +41,40 @@ async def test_the_same_cause_hours_later_is_a_new_incident(rig):
     assert [one.nodes for one in await rig.incidents()] == [("n1",), ("n2",)]
 
 
+@pytest.mark.parametrize("node_access", [True, False])
+@pytest.mark.parametrize(("seconds", "calls"), [(100, 0), (140, 1)])
+async def test_the_silence_after_a_resume_calls_nobody_unless_it_lasts(rig, node_access, seconds, calls):
+    rig.system.node_access = node_access
+    rig.system.drain("n1")
+    await rig.poll()
+    rig.system.show("n1")
+    await rig.poll(seconds // 10, seconds=10)
+    rig.system.hide("n1")
+    await rig.poll()
+    assert await rig.calls() == calls
+
+
+async def test_a_fault_that_is_found_after_a_resume_calls_at_once(rig):
+    rig.system.drain("n1")
+    await rig.poll()
+    rig.system.fail("n1")
+    await rig.poll(2, seconds=10)
+    assert ((await rig.incidents())[-1].cause, await rig.calls()) == (MUNGE, 1)
+
+
+@pytest.mark.parametrize("silent_polls", [1, 3])
+@pytest.mark.parametrize("back_polls", [1, 2])
+async def test_a_relapse_stays_in_its_incident_though_a_resume_comes_before_its_probe(rig, silent_polls, back_polls):
+    for polls in (2, 1, 1, 1, 2):
+        rig.system.show("n1", "drained", "Epilog error", "slurm", "node.epilog-failed")
+        await rig.poll(polls, seconds=10)
+        rig.system.show("n1")
+        await rig.poll(silent_polls, seconds=10)
+        rig.system.hide("n1")
+        await rig.poll(back_polls, seconds=10)
+    assert [one.cause for one in await rig.incidents()] == ["node.epilog-failed"]
+
+
 async def test_one_moment_of_silence_is_no_incident_but_two_are(rig):
     for expected in (0, 1):
         rig.system.show("n1")
