@@ -144,7 +144,7 @@ async def test_nothing_hidden_reaches_a_user_or_a_channel_by_any_path_in_slack(c
         for sentence in (f"why is {jobs['bob_gpus']} slow?", "who has the GPUs?", "what is bob running?"):
             await reply_to(alice, alice.mention(sentence))
         await reply_to(alice, alice.command(f"/drainbot follow {jobs['bob_gpus']}"))
-        await alice.open_home()
+        await reply_to(alice, alice.open_home())
         assert scene.leaks((await alice.home(jobs["never"], within=120)).text, scene.parents.values()) == []
 
         refused = await reply_to(alice, alice.command(f"/drainbot release {jobs['bob_held']}"))
