@@ -120,11 +120,13 @@ async def _read_records(
     users = [user for user in dict.fromkeys((run.user, *others)) if is_word(user)][:_MOST_USERS]
     theirs = await transport.run([sacct.USER_RUNS(users=",".join(users), **window)]) if users and there.ok else []
     found = [*neighbours, *(await compute(parse_accounted, theirs[0]) if theirs else ())]
+    unread = [output.unread() for output in (shown, events) if _is_missed(output)]
+    unread += [Unread("other jobs on its nodes", output.why) for output in (there, *theirs) if _is_missed(output)]
     return Context(
         runs=tuple({(each.id, each.start): each for each in found}.values()),
         nodes={node.name: node for node in parse_nodes(shown)},
         outages=tuple(parse_events(events)),
-        unread=tuple(_unread("other jobs on its nodes", output) for output in (there, *theirs) if _is_missed(output)),
+        unread=tuple(unread),
     )
 
 
@@ -180,7 +182,3 @@ def _window(start: datetime, end: datetime) -> dict[str, str]:
 def _is_missed(output: Output) -> bool:
     """A site without accounting is told so once, elsewhere."""
     return not output.ok and not has_no_accounting(output)
-
-
-def _unread(source: str, output: Output) -> Unread:
-    return Unread(source, output.why)

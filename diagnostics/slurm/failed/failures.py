@@ -38,7 +38,7 @@ async def find_failures(
     rest = [Failure(cases, _unwitnessed(verdict), Context()) for verdict, cases in groups[_MOST_LOOKED_INTO:]]
     # Tasks are often cancelled in bulk once the real failures have been seen.
     return sorted(
-        [*chain.from_iterable(map(_split_by_node, zip(found, groups, strict=False))), *rest],
+        [*chain.from_iterable(map(_split_by_node, found, (verdict for verdict, _ in groups))), *rest],
         key=lambda failure: (failure.verdict.cause == "failure.cancelled", -len(failure.cases)),
     )
 
@@ -122,11 +122,13 @@ def _lead_with_the_commonest_node(cases: list[Case]) -> None:
     cases.sort(key=lambda case: (case.log is None, case.error is None, -by_node[case.run.node_list]))
 
 
-def _split_by_node(pair: tuple[Failure, _Group]) -> Iterator[Failure]:
-    """A node is to blame only for the runs that it took part in."""
-    failure, (unweighed, _) = pair
+def _split_by_node(failure: Failure, unweighed: Verdict) -> Iterator[Failure]:
+    """A node is to blame only for the runs that it took part in. With --no-kill, one that fails leaves the run."""
     blamed = set(failure.verdict.nodes)
-    there = [case for case in failure.cases if not blamed or blamed & set(case.run.nodes)]
+    there: list[Case] = []
+    elsewhere: list[Case] = []
+    for case in failure.cases:
+        (there if not blamed or blamed & {*case.run.nodes, case.run.failed_node} else elsewhere).append(case)
     yield Failure(there, failure.verdict, failure.context)
-    if elsewhere := [case for case in failure.cases if blamed and not blamed & set(case.run.nodes)]:
+    if elsewhere:
         yield Failure(elsewhere, judge(elsewhere[0]) or unweighed, Context())

@@ -1,6 +1,7 @@
 """Reads the logs of failed runs, and keeps only what those runs can have written."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -112,8 +113,13 @@ def _if_its_own(run: Run, file: LogFile) -> LogFile:
         return file
     if file.modified < run.start - _DYING:
         return LogFile(file.path, Access.OLDER)
-    named = run.number in file.path or (run.family in file.path and run.task in file.path)
     grace = _CLOCKS_DIFFER if run.state in ("FAILED", "COMPLETED") else _DYING
-    if not named and run.end and file.modified > run.end + grace:
+    if not _is_named_for(run, file.path) and run.end and file.modified > run.end + grace:
         return LogFile(file.path, Access.REWRITTEN)
     return file
+
+
+def _is_named_for(run: Run, path: str) -> bool:
+    """By whole numbers, which may be padded: task 1 of array 4812 shares slurm-4812.out with the other tasks."""
+    numbers = set(re.findall(r"0*(\d+)", path))
+    return run.number in numbers or (run.family in numbers and (not run.task or run.task in numbers))

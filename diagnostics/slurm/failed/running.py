@@ -54,6 +54,7 @@ class Activity:
     busy_cpus: float  # in the second that was watched
     launched: bool  # the node that is to run the script has a process of the job
     blocked: bool  # a process was in uninterruptible sleep at both looks
+    all_answered: bool  # of the nodes that were asked; otherwise the work may go on out of sight
 
     @property
     def is_busy(self) -> bool:
@@ -67,16 +68,17 @@ async def why_running(transport: Transport, run: Run, viewer: Viewer, now: datet
     nodes = {node.name: node for node in parse_nodes(shown)}
     started = run.state == "RUNNING" and run.reason != "Prolog" and not any(node.silent for node in nodes.values())
     activity, unread = await _read_activity(transport, run) if started else (None, ())
-    findings = tuple(troubles(case, nodes, activity, viewer, now))
+    unread = (*unread_in(case, viewer), *unread) if started and not _in_prolog(case, activity) else ()
+    findings = tuple(_troubles(case, nodes, activity, viewer, now))
     return Report(
         findings=findings,
         headline="" if findings else _progress(case, activity, now),
-        unread=(*unread_in(case, viewer), *unread) if started and not _in_prolog(case, activity) else (),
+        unread=unread if shown.ok else (shown.unread(), *unread),
         read_at=now,
     )
 
 
-def troubles(
+def _troubles(
     case: Case, nodes: Mapping[str, Node], activity: Activity | None, viewer: Viewer, now: datetime
 ) -> Iterator[Finding]:
     run = case.run
@@ -146,7 +148,7 @@ def _quiet_for(case: Case, now: datetime) -> timedelta | None:
 def _is_hung(case: Case, activity: Activity, now: datetime) -> bool:
     """An interactive job idles whenever its user does."""
     quiet = _quiet_for(case, now)
-    if quiet is None or not activity.launched or activity.is_busy:
+    if quiet is None or not activity.launched or activity.is_busy or not activity.all_answered:
         return False
     never_busy = activity.cpu_seconds < 0.01 * (now - (case.run.start or now)).total_seconds()
     return quiet > (_QUIET_AND_NEVER_BUSY if never_busy or activity.blocked else _QUIET)
@@ -177,6 +179,8 @@ def _output(case: Case, now: datetime) -> str:
 def _cpu(activity: Activity) -> str:
     if activity.is_busy:
         return f"It is using {activity.busy_cpus:.1f} CPUs."
+    if not activity.all_answered:
+        return ""
     waiting = ", and a process waits for a disk or a file server" if activity.blocked else ""
     return f"It is using no CPU{waiting}."
 
@@ -185,6 +189,7 @@ async def _read_activity(transport: Transport, run: Run) -> tuple[Activity | Non
     """None unless the node that runs the script answered."""
 
     async def one(node: str) -> list[int] | Unread:
+        """CPU ticks, processes and blocked processes, at the first look and then at the second."""
         try:
             [output] = await transport.run([ACTIVITY(job=run.number)], node)
         except Unreachable as error:
@@ -198,4 +203,12 @@ async def _read_activity(transport: Transport, run: Run) -> tuple[Activity | Non
     samples = [first, *(each for each in rest if not isinstance(each, Unread))]
     before, _, _, after, _, _ = map(sum, zip(*samples, strict=True))
     blocked = any(sample[2] and sample[5] for sample in samples)
-    return Activity(after / _TICKS_A_SECOND, abs(after - before) / _TICKS_A_SECOND, bool(first[4]), blocked), ()
+    unread = tuple(each for each in rest if isinstance(each, Unread))
+    activity = Activity(
+        cpu_seconds=after / _TICKS_A_SECOND,
+        busy_cpus=abs(after - before) / _TICKS_A_SECOND,
+        launched=bool(first[4]),
+        blocked=blocked,
+        all_answered=not unread,
+    )
+    return activity, unread[:1]
