@@ -60,7 +60,7 @@ async def why_node(
     (history, events), ports, controller, jobs, probed = await asyncio.gather(
         read_history(transport, asked, names, remembered),
         try_ports(transport, control, chosen),
-        _read_controller_log(transport, control, chosen),
+        _read_controller_log(transport, control, chosen, asked=control.name in names),
         _judge_jobs(outcomes if asked else None),
         examine(transport, [blank[node.name] for node in chosen], CHECKS, fleet, progress=progress),
     )
@@ -123,13 +123,12 @@ def _unsampled(asked: Sequence[Node], chosen: Sequence[Node]) -> list[Unread]:
     return [Unread(hostlist.brief(left), why, tuple(sorted(left)))] if left else []
 
 
-async def _read_controller_log(transport: Transport, control: Control, nodes: Sequence[Node]) -> Host:
-    """It is wanted, and so missed, only where a node is out."""
-    if not any(node.out for node in nodes):
-        return Host(control.name)
-    if control.barrier:
+async def _read_controller_log(transport: Transport, control: Control, nodes: Sequence[Node], *, asked: bool) -> Host:
+    """It is wanted only where a node is out. A failed login is a gap then, and when the controller is asked about."""
+    calls = [LOG(unit="slurmctld")] if any(node.out for node in nodes) else []
+    if control.barrier and (calls or asked):
         return Host(control.name, barrier=control.barrier)
-    return await visit(transport, Host(control.name), control.via, [LOG(unit="slurmctld")])
+    return await visit(transport, Host(control.name), control.via, calls)
 
 
 async def _judge_jobs(outcomes: JobOutcomes | None) -> Report:

@@ -17,19 +17,19 @@ _MOST_NAMED = 3
 def headline(cases: Sequence[Case], findings: Sequence[Finding], passed: Collection[str], control: Control) -> str:
     """Empty where the first finding says it all."""
     if not cases:
-        return "" if findings else f"The controller on {control.name} answers, and no fault shows there."
+        seen = "but drainbot could not log in there" if control.barrier else "and no fault shows there"
+        return "" if findings else f"The controller on {control.name} answers, {seen}."
     if not findings and len(passed) == len(cases):
         return f"No fault found on {hostlist.brief(passed)}."
     leading = {name: finding for finding in reversed(findings) for name in finding.subjects}
     led_by = [leading.get(case.node.name) for case in cases]
-    if findings and (all(each is findings[0] for each in led_by) or not any(led_by)):  # the latter: the controller's
+    # If no finding is about a node, they are all about the controller or slurmdbd.
+    if findings and (all(each is findings[0] for each in led_by) or not any(led_by)):
         return ""
     groups: dict[str, list[str]] = {cause(each.cause).title: [] for each in findings}
-    for case in cases:
-        found = leading.get(case.node.name)
-        groups.setdefault(cause(found.cause).title if found else _without_finding(case, passed), []).append(
-            case.node.name
-        )
+    for case, found in zip(cases, led_by, strict=True):
+        title = cause(found.cause).title if found else _without_finding(case, passed)
+        groups.setdefault(title, []).append(case.node.name)
     for name in sorted(leading.keys() - {case.node.name for case in cases}):  # the controller and its like
         groups[cause(leading[name].cause).title].append(name)
     parts = [(hostlist.brief(names, 30), text, len(names)) for text, names in groups.items() if names]

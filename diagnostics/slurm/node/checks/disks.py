@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from diagnostics.findings import Evidence
+from diagnostics.findings import Evidence, Unread
 from diagnostics.slurm.config.edits import redefine, roll_out
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck
@@ -29,24 +29,30 @@ FREE_SPACE = Command(
     seconds=10,
 )
 
+_DRAINS_FOR = {"SlurmdSpoolDir": "node.disk-full", "TmpFS": "node.low-tmp-disk"}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Disk:
     setting: str
     path: str
-    missing: bool = False
+    error: str = ""  # what stat printed in place of its figures
     owner: str = ""
     mode: int = 0
     size_mb: int | None = None
     options: tuple[str, ...] = ()  # of "ro" and "noexec", those that it is mounted with
     lacks: str = ""  # "space" or "inodes"
 
+    @property
+    def missing(self) -> bool:
+        return "No such file" in self.error
+
 
 def _parse(output: Output) -> dict[str, Disk]:
     disks = {}
     for setting, path, rest in re.findall(r"^(\w+) (\S+) (.*)", output.stdout, re.MULTILINE):
         if not (match := re.fullmatch(r"(\S+) ([0-7]+) (\d+) (\d+) (\d+) (\d+) (\d+)([\w ]*)", rest)):
-            disks[setting] = Disk(setting=setting, path=path, missing="No such file" in rest)
+            disks[setting] = Disk(setting=setting, path=path, error=rest)
             continue
         block, blocks, free, inodes, free_inodes = map(int, match.groups()[2:7])
         disks[setting] = Disk(
@@ -72,7 +78,8 @@ def disks_of(host: Host) -> Mapping[str, Disk]:
     return host.read(FREE_SPACE, _parse) or {}
 
 
-def _rule(case: Case) -> Iterator[Observation]:
+def _rule(case: Case) -> Iterator[Observation | Unread]:
+    yield from _unmeasured(case)
     yield from _check_spool(case)
     for disk in disks_of(case.host).values():
         values = {"path": disk.path, "setting": disk.setting}
@@ -95,6 +102,14 @@ def _rule(case: Case) -> Iterator[Observation]:
                 conf, redefine(conf, names, {"TmpDisk": tmp.size_mb * 98 // 100}), restart=True, nodes=names
             )
         yield Observation("node.low-tmp-disk", "measured", sizes, evidence, steps=steps)
+
+
+def _unmeasured(case: Case) -> Iterator[Unread]:
+    """A path that is closed to the account, or wrongly guessed, matters only if the node went out for that disk."""
+    for disk in disks_of(case.host).values():
+        out_of_sight = disk.missing or "Permission denied" in disk.error
+        if disk.error and (not out_of_sight or _DRAINS_FOR[disk.setting] in case.causes):
+            yield Unread(disk.setting, disk.error)
 
 
 def _check_spool(case: Case) -> Iterator[Observation]:

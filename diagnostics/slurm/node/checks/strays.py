@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from diagnostics.findings import Confidence
+from diagnostics.findings import Confidence, Unread
 from diagnostics.slurm.client.fleet import USERS_ON_NODE
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck, usual
@@ -83,11 +83,12 @@ def _follow_up(case: Case) -> list[Call]:
     return [USERS_ON_NODE(node=case.node.name)] if suspect else []
 
 
-def _rule(case: Case) -> Iterator[Observation]:
+def _rule(case: Case) -> Iterator[Observation | Unread]:
+    held = _holders(case.host, case.node.memory_mb)
+    if not any(held.values()):
+        return
     owners = case.host.read(USERS_ON_NODE, lambda output: set(output.stdout.split()))
     has_jobs = case.node.base in ("ALLOCATED", "MIXED") or "COMPLETING" in case.node.flags
-    if owners is None or (has_jobs and not owners):  # nothing is held, or PrivateData hides whose jobs they are
-        return
     theirs = [
         {(each.user, each.command) for each in found}
         for host in case.neighbours
@@ -96,11 +97,14 @@ def _rule(case: Case) -> Iterator[Observation]:
 
     def is_stray(process: Process) -> bool:
         """A job may have asked a daemon such as Docker for it, and what runs on most nodes is a service."""
-        for_a_job = process.user in owners or (has_jobs and process.uid < _FIRST_USER)
+        for_a_job = process.user in (owners or ()) or (has_jobs and process.uid < _FIRST_USER)
         return not for_a_job and not usual((process.user, process.command) in running for running in theirs)
 
-    holders = {what: list(filter(is_stray, found)) for what, found in _holders(case.host, case.node.memory_mb).items()}
-    if strays := list(dict.fromkeys(each for found in holders.values() for each in found))[:8]:
+    holders = {what: list(filter(is_stray, found)) for what, found in held.items()}
+    strays = list(dict.fromkeys(each for found in holders.values() for each in found))[:8]
+    if strays and (owners is None or (has_jobs and not owners)):  # squeue failed, or PrivateData hides the jobs
+        yield Unread("the owners of the jobs", "without them, processes outside any job cannot be judged")
+    elif strays:
         memory = f"{sum(each.memory_mb for each in holders['memory']):,} MiB of memory"
         values = {
             "what": listed([memory if what == "memory" else what for what, found in holders.items() if found]),

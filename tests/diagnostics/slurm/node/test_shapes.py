@@ -1,6 +1,7 @@
 """Sites and faults that the sandbox cannot stage, on a real recording with some output replaced."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from diagnostics.slurm.node.answer import why_node
 from diagnostics.slurm.node.checks.slurmd import releases_fit
 from diagnostics.slurm.node.gather import MOST_PROBED
 from diagnostics.system import PastReason
+from diagnostics.transport.commands import Barrier, Unreachable
 from tests.diagnostics.slurm.node.doctored import GRES_REASON, HANGS, Doctored, fails, swap, verdict
 
 
@@ -227,3 +229,46 @@ async def test_a_slurmd_that_is_just_starting_is_not_behind_a_firewall(age, expe
         "node.processes": lambda output: re.sub(r"\d+ slurmd\n", f"{age} slurmd\n", output.stdout, count=1),
     }
     assert (await verdict(changes))[:2] == expected
+
+
+@pytest.mark.parametrize(
+    ("reason", "error", "resume"),
+    [
+        (GRES_REASON, "Input/output error", "unknown"),
+        ("SlurmdSpoolDir is full", "Permission denied", "unknown"),
+        (GRES_REASON, "Permission denied", "ready"),
+    ],
+)
+async def test_a_spool_directory_that_cannot_be_measured(reason, error, resume):
+    changes = {
+        "login:slurm.nodes": swap(GRES_REASON, reason),
+        "login:node.events-of": "",
+        "node.disks": f"SlurmdSpoolDir /spool/d stat: cannot statx '/spool/d': {error}\n",
+    }
+    assert (await verdict(changes))[1] == resume
+
+
+@pytest.mark.parametrize("squeue", ["", fails("Socket timed out")], ids=["hidden", "unread"])
+async def test_a_process_that_may_be_a_stray_has_not_passed_unless_the_nodes_jobs_are_known(squeue):
+    changes = {
+        "login:slurm.nodes": swap("State=IDLE", "State=MIXED"),
+        "node.jobless-processes": "900 1002 bob 900000 99.0 3600 python\n",
+        "slurm.users-on-node": squeue,
+    }
+    [finding] = (await why_node(Doctored(changes), "node04")).findings
+    assert "processes" in finding.detail.partition("Not tested:")[2]
+
+
+async def test_a_controller_that_is_asked_about_and_cannot_be_entered_is_not_called_sound():
+    class Closed(Doctored):
+        async def run(self, calls, host=None):
+            if host:
+                raise Unreachable(Barrier.KEY_REFUSED, "ctl refused the SSH key.")
+            outputs = await super().run(calls)
+            is_listing = calls[0].command.id == "slurm.nodes"
+            return [replace(outputs[0], stdout="Node ctl not found\n")] if is_listing else outputs
+
+    changes = {"login:node.identity": swap("host=ctl", "host=login1")}
+    report = await why_node(Closed(changes), "ctl")
+    assert "no fault" not in report.headline
+    assert "SSH on ctl" in [unread.source for unread in report.unread]
