@@ -41,6 +41,11 @@ async def not_in_queue(transport: Transport, subject: str) -> Report:
     settings = parse_running_config(require(config))
     if await jobs_are_hidden(transport, settings):
         raise CannotAnswer(f"Job {subject} is hidden or does not exist: {PRIVATE}.")
+    if unended := next((record for record in records if not record.end), None):
+        raise CannotAnswer(
+            f"Job {subject} is not in the queue, yet accounting shows it as {unended.state}; "
+            "ask again, and if that lasts, have an administrator run sacctmgr show runawayjobs."
+        )
     if history.ok:
         raise BadInput(f"Neither Slurm's queue nor its accounting has a job {subject}; check the id and the cluster.")
     kept = settings.get("MinJobAge", "300 sec")
