@@ -78,7 +78,7 @@ def drain_reason(finding: Finding) -> str:
 
 def _logged(case: Case, log: Log) -> tuple[Evidence, ...]:
     """The controller's last words on the node. It writes hostlists, which a search for the name would miss."""
-    if not case.node.out or not (case.host.outputs or case.host.barrier):  # the latter is outside the sample
+    if not case.node.out or not (case.host.outputs or case.host.barrier):  # with neither, it was not probed
         return ()
     recent = log.since(case.lead_up(timedelta(minutes=15))).matching(_ABOUT_AN_OUTAGE)
     about = [line for line in recent.lines[-200:] if case.node.name in _names(line[1])]

@@ -1,6 +1,6 @@
 """Smaller and larger versions of a request, each with the `scontrol update` settings that bring it about.
 
-scontrol exits 0 for an update that updates one number and leaves the others that Slurm derived from it, so NumTasks,
+scontrol exits 0 for an update that changes one number and leaves the others that Slurm derived from it, so NumTasks,
 NumCPUs and NumNodes always change together.
 """
 

@@ -1,1 +1,1 @@
-"""Asks the cluster for what the rules need. All of the I/O of why-pending is here."""
+"""Asks the cluster for what the rules need."""

@@ -48,9 +48,9 @@ async def _all_facts(transport: Transport, jobs: list[Job], brief: bool) -> Fact
 
 async def _for_stuck(transport: Transport, facts: Facts, jobs: list[Job], diagnoses: list[Diagnosis]) -> Facts:
     stuck = [one for one in diagnoses if (one.first.stuck and not one.first.in_queue) or one.request.time_exempt]
-    past_ids = sorted({job_id for diagnosis in stuck for job_id in _records_wanted(diagnosis)})[:_MOST_PAST_JOBS]
     if not stuck:
         return facts
+    past_ids = sorted({job_id for diagnosis in stuck for job_id in _records_wanted(diagnosis)})[:_MOST_PAST_JOBS]
     doubted = sorted({diagnosis.job.family for diagnosis in stuck if _might_be_exempt(diagnosis)})[:_MOST_SCRIPTS]
     facts, scripts = await asyncio.gather(
         read_more(transport, facts, jobs, past_ids), _run(transport, [SCRIPT_OPTIONS(job=job) for job in doubted])

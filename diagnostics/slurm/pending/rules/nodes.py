@@ -65,9 +65,9 @@ def _inactive_features(place: Placement) -> Obstacle | None:
     ]
     names = sorted(name for group in groups for name in group.names)
     inactive = {name for group in groups for name in group.inactive_features if name in place.request.features}
-    settings = {",".join(sorted(group.features)): list[str]() for group in groups}
+    settings: dict[str, list[str]] = {}
     for group in groups:
-        settings[",".join(sorted(group.features))] += group.names
+        settings.setdefault(",".join(sorted(group.features)), []).extend(group.names)
     commands = [
         shlex.join(["scontrol", "update", f"NodeName={hostlist.fold(nodes)}", f"ActiveFeatures={active}"])
         for active, nodes in settings.items()

@@ -50,7 +50,7 @@ def _part_steps(part: Part, judge: Judge, viewer: Viewer) -> list[Step]:
     job, obstacle = diagnosis.job, as_seen(diagnosis.first, viewer)
     updates = [_update_step(plan, diagnosis.request, handle) for plan in plans(diagnosis, judge)]
     whole, cuts = [step for step, cut in updates if not cut], [step for step, cut in updates if cut]
-    others = _other_steps(diagnosis, obstacle, handle, judge)
+    others = _other_steps(diagnosis, obstacle, handle)
     if blocker := obstacle.blocker:
         text = f"Hold job {blocker.family}, which frees its nodes, and then ask why that job cannot start."
         return [Step(text, shlex.join(["scontrol", "hold", blocker.family]), run_as=blocker.request.user)]
@@ -77,7 +77,7 @@ def _part_steps(part: Part, judge: Judge, viewer: Viewer) -> list[Step]:
     return others + cuts
 
 
-def _other_steps(diagnosis: Diagnosis, obstacle: Obstacle, handle: str, judge: Judge) -> list[Step]:
+def _other_steps(diagnosis: Diagnosis, obstacle: Obstacle, handle: str) -> list[Step]:
     job, release = diagnosis.job, shlex.join(["scontrol", "release", handle])
     values = obstacle.texts | {"job": handle, "owner": job.request.user}
     steps = [*obstacle.steps, *(causes.fill_step(step, values) for step in obstacle.said.steps or ())]
