@@ -25,6 +25,7 @@ TOPIC = "incident/"
 SEVERAL = "several"  # in place of a cause
 BY_AN_ALERT = "watch.alert"  # likewise, where only an alert says that something is wrong
 BY_A_PERSON = "node.admin-drain"
+SILENT = "node.not-responding"
 UNLISTED = "no longer listed"  # in place of a state
 IN_SERVICE = "in service"  # likewise, for a node that fails jobs or has an alert while its scheduler sees no fault
 

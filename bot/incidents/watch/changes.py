@@ -17,7 +17,7 @@ from bot.incidents.records import (
 )
 from bot.incidents.watch.attribution import BotAction
 from bot.incidents.watch.lifecycle import is_symptom
-from bot.incidents.watch.relapses import SILENCE_AFTER_RESUME, note_return
+from bot.incidents.watch.relapses import SILENCE_AFTER_RESUME, is_returning, note_return
 from bot.incidents.watch.state import ClusterState
 from diagnostics.findings import Resume, Severity
 from diagnostics.hostlist import brief
@@ -48,6 +48,9 @@ def observe(
     }
     for (old, new, action), nodes in nodes_by_value(changed).items():
         _change(state, nodes, old, new, action)
+    for name, absence in state.members(None).items():  # a silence that lasts no longer goes by the erased reason
+        if name in out and absence.cause != out[name].cause and not is_returning(state, name):
+            state.absences[name] = replace(absence, cause=out[name].cause)
 
     returned = {
         name: (_returned(state, old, returns.get(name)), actions.get(name, BotAction()))

@@ -11,6 +11,7 @@ from bot.incidents.records import (
     BY_A_PERSON,
     BY_AN_ALERT,
     SEVERAL,
+    SILENT,
     Absence,
     Incident,
     IncidentEvent,
@@ -90,10 +91,16 @@ def _labels(absences: dict[str, Absence], probe: Probe) -> dict[str, Label]:
 
 def _label(absence: Absence, finding: Finding | None) -> Label:
     cause, severity = absence.cause, absence.severity
-    if finding and finding.resume is not Resume.READY and finding.cause != "unknown" and not absence.deliberate:
+    if finding and _names_a_fault(finding) and not absence.deliberate:
         cause, severity = finding.cause, finding.severity
     origin = Origin.DELIBERATE if severity is Severity.NOTICE else Origin.FAULT
     return Label(origin, cause, absence.reason if cause in (BY_A_PERSON, BY_AN_ALERT, "unknown") else "")
+
+
+def _names_a_fault(finding: Finding) -> bool:
+    """Of a silent node that cannot be entered, a probe only repeats what the scheduler shows."""
+    repeats = finding.cause == SILENT and finding.resume is Resume.UNKNOWN
+    return finding.resume is not Resume.READY and finding.cause != "unknown" and not repeats
 
 
 def _lapsed_in(state: ClusterState, node: str, label: Label) -> int | None:

@@ -28,7 +28,7 @@ from diagnostics.findings import Finding
 from diagnostics.system import PastReason, Survey
 from diagnostics.viewer import UNRESTRICTED
 
-SETTLE = timedelta(seconds=5)  # for stragglers, and for the moment of silence that follows a good resume
+SETTLE = timedelta(seconds=5)  # for stragglers, and for a node that is just changing
 FAILURES_TO_BLIND = 3
 FIRST_PROBE_SECONDS, PROBE_SECONDS = 45, 240  # the first one holds up the announcement
 WAIT_FOR_OUTCOMES_SECONDS = 3

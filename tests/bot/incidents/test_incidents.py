@@ -1,5 +1,6 @@
 """Which nodes make one incident, when it ends, and who is woken."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -9,8 +10,8 @@ from bot.incidents.records import SEVERAL, IncidentEvent, Origin
 from bot.incidents.status import status_of
 from bot.incidents.watch.probes import MOST_PROBED
 from diagnostics.errors import BadInput, CannotAnswer
-from diagnostics.findings import Severity
-from tests.bot.incidents.rig import KIM, MUNGE, SILENT, SLURMD
+from diagnostics.findings import Confidence, Resume, Severity
+from tests.bot.incidents.rig import KIM, MUNGE, SILENT, SLURMD, finding
 
 HOUR = timedelta(hours=1)
 
@@ -73,6 +74,34 @@ async def test_a_relapse_stays_in_its_incident_though_a_resume_comes_before_its_
         rig.system.hide("n1")
         await rig.poll(back_polls, seconds=10)
     assert [one.cause for one in await rig.incidents()] == ["node.epilog-failed"]
+
+
+async def resume_before_the_probe(rig, node_access):
+    """n1 fails its epilog twice. The second time it is resumed before it has an incident, and is silent."""
+    for _ in range(2):
+        rig.system.out.clear()
+        await rig.poll(2, seconds=10)
+        rig.system.show("n1", "drained", "Epilog error", "slurm", "node.epilog-failed")
+        await rig.poll(1 if await rig.incidents() else 2, seconds=10)
+    rig.system.show("n1")
+    if not node_access:  # as why-node answers for a silent node that it cannot enter
+        unproven = replace(finding(SILENT, ["n1"]), resume=Resume.UNKNOWN, confidence=Confidence.POSSIBLE)
+        rig.system.general = [unproven]
+
+
+async def test_a_probe_that_only_repeats_the_silence_after_a_resume_opens_no_incident(rig):
+    await resume_before_the_probe(rig, node_access=False)
+    await rig.poll(6, seconds=10)
+    rig.system.hide("n1")
+    await rig.poll(2, seconds=10)
+    assert ([one.cause for one in await rig.incidents()], await rig.calls()) == (["node.epilog-failed"], 1)
+
+
+@pytest.mark.parametrize("node_access", [True, False])
+async def test_a_silence_that_lasts_is_not_named_after_the_reason_that_a_resume_erased(rig, node_access):
+    await resume_before_the_probe(rig, node_access)
+    await rig.poll(14, seconds=10)
+    assert ([one.cause for one in await rig.incidents()], await rig.calls()) == (["node.epilog-failed", SILENT], 2)
 
 
 async def test_one_moment_of_silence_is_no_incident_but_two_are(rig):
