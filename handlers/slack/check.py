@@ -7,7 +7,7 @@ from bot.settings import Settings
 from diagnostics.findings import Check
 from handlers.slack.incidents.check import check_paging
 from handlers.slack.manifest import scopes
-from handlers.slack.workspace import SlackFailed, Workspace, inbound_secret, open_workspace
+from handlers.slack.workspace import SlackFailed, Workspace, inbound_secret, is_shared, open_workspace
 
 
 async def check_slack(settings: Settings) -> AsyncIterator[Check]:
@@ -38,7 +38,7 @@ async def _channel(workspace: Workspace, channel: str) -> Check:
         text = f"{channel} cannot be seen ({failure.error}); check the id, and in a private channel type:"
         return Check("Incident channel", False, text, "/invite @drainbot")
     name = f"#{about.get('name')}"
-    if about.get("is_archived") or about.get("is_ext_shared"):
+    if about.get("is_archived") or is_shared(about):
         problem = "archived" if about.get("is_archived") else "shared with another organisation"
         return Check("Incident channel", False, f"{name} is {problem}; choose another.")
     text = f"the bot is in {name}" if about.get("is_member") else f"the bot is not in {name}; type there:"

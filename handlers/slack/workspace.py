@@ -92,9 +92,7 @@ class Workspace:
             raise CannotAnswer(f"Slack does not accept SLACK_APP_TOKEN ({failure.error}); make a new one.") from None
 
     async def has_outsiders(self, channel: str) -> bool:
-        """Whether another organisation shares the channel."""
-        about = await self._channel(channel)
-        return bool(about.get("is_ext_shared") or about.get("is_pending_ext_shared"))
+        return is_shared(await self._channel(channel))
 
     async def confirmed_email(self, user_id: str) -> str | None:
         user = await self.user(user_id)
@@ -114,6 +112,11 @@ class Workspace:
 
     async def _read_user(self, user_id: str) -> dict[str, Any]:
         return dict((await self.call("users.info", wait=False, user=user_id))["user"])
+
+
+def is_shared(channel: dict[str, Any]) -> bool:
+    """Whether another organisation shares the channel, or has been invited to."""
+    return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
 
 
 def _status(error: Exception) -> int | None:

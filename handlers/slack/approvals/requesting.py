@@ -21,7 +21,7 @@ from diagnostics.words import clip
 from handlers.slack.approvals.arguments import parse
 from handlers.slack.conversation import Conversation
 from handlers.slack.routes import Form, Routes, Submission, Verb, offer
-from handlers.slack.workspace import SlackFailed
+from handlers.slack.workspace import SlackFailed, is_shared
 from templates import slack
 from templates.document import document
 
@@ -156,7 +156,7 @@ class Requesting:
             raise
         if about.get("is_mpim") or about.get("is_im"):
             return unseen
-        if about.get("is_ext_shared") or about.get("is_pending_ext_shared"):
+        if is_shared(about):
             return "People of another organisation are in this channel; ask in one of your own."
         return uninvited if about.get("is_member") is False or about.get("is_archived") else ""
 

@@ -5,6 +5,7 @@ from deploy.sandbox.slack import LocalSlack
 from diagnostics.slurm.site import SlurmSite
 from handlers.check import check_site
 from handlers.slack.manifest import manifest
+from handlers.slack.workspace import Workspace
 
 FULL = {
     "slack": {"incident_channel": "C0OPS"},
@@ -52,3 +53,22 @@ async def test_check_names_what_is_wrong_in_slack(tmp_path, monkeypatch, install
         sections = await check_site(Settings(**FULL | changes, state_dir=tmp_path), {})
     failed = [check.text for check in sections["Slack"] + sections["Redis"] if check.required and not check.passed]
     assert complaint in failed[0] if complaint else failed == []
+
+
+async def test_check_refuses_a_channel_to_which_another_organisation_is_invited(tmp_path, monkeypatch):
+    """Announcements wait for such a channel, though nobody has accepted yet."""
+    call = Workspace.call
+
+    async def invited(workspace, method, **arguments):
+        reply = await call(workspace, method, **arguments)
+        if method == "conversations.info":
+            reply["channel"]["is_pending_ext_shared"] = True
+        return reply
+
+    monkeypatch.setattr(Workspace, "call", invited)
+    async with LocalSlack(manifest=manifest(Settings(**FULL))) as slack:
+        for name, value in slack.env.items():
+            monkeypatch.setenv(name, value)
+        sections = await check_site(Settings(**FULL, state_dir=tmp_path), {})
+    failed = [check.text for check in sections["Slack"] if check.required and not check.passed]
+    assert failed == ["#ops is shared with another organisation; choose another."]
