@@ -1,6 +1,5 @@
 """Tests that a site's login host, Slurm and account are fit for drainbot."""
 
-import re
 import shlex
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ from diagnostics.findings import Check
 from diagnostics.slurm.client.account import ACCOUNT, Account, parse_account
 from diagnostics.slurm.client.privacy import read_private_data
 from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, has_slurmdbd, parse_running_config, release_of
 from diagnostics.transport.commands import Output, Transport
 from diagnostics.viewer import Private, Viewer
 from diagnostics.words import listed
@@ -37,7 +36,7 @@ async def check_admin(transport: Transport, name: str = "Actions", level: str = 
     account = parse_account(output, config)
     if account.level in ("Administrator", level):
         return Check(name, True, f"Slurm allows it to {account.user} ({account.level})")
-    if config and not _has_slurmdbd(config):
+    if config and not has_slurmdbd(config):
         return Check(name, False, "Without slurmdbd, Slurm takes it only from root or SlurmUser; log in as SlurmUser.")
     if not output.ok:
         return Check(name, False, f"The account's AdminLevel cannot be read, so Slurm may refuse it ({output.why}).")
@@ -64,20 +63,16 @@ def _grant(account: Account, level: str) -> str:
     return f"sacctmgr add account drainbot; sacctmgr add user {user} account=drainbot AdminLevel={level}"
 
 
-def _has_slurmdbd(config: dict[str, str]) -> bool:
-    return "slurmdbd" in config.get("AccountingStorageType", "")
-
-
 def _version(config: dict[str, str]) -> Check:
     version = config.get("SLURM_VERSION", "")
     text = f"Slurm {version} answers for {config.get('ClusterName')}"
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_TESTED:
+    if release_of(version) >= OLDEST_TESTED:
         return Check("Controller", True, text)
     return Check("Controller", False, f"{text}; drainbot is tested on 22.05 and later.", required=False)
 
 
 def _accounting(config: dict[str, str], output: Output) -> Check:
-    if not _has_slurmdbd(config):
+    if not has_slurmdbd(config):
         return Check("Accounting", True, "none, so finished jobs and past reasons are not known")
     if output.ok:
         return Check("Accounting", True, "slurmdbd answers")

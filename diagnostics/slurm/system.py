@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from diagnostics.errors import CannotAnswer
+from diagnostics.errors import CannotAnswer, Refusal
 from diagnostics.findings import Check, Report
 from diagnostics.names import Names
 from diagnostics.slurm.client.census import Census, listed_nodes, read_census
@@ -50,16 +51,16 @@ class Slurm(System):
 
     async def why_pending(self, subject: str, viewer: Viewer = UNRESTRICTED) -> Report:
         from diagnostics.slurm.pending.answer import NotInSight, why_pending
+        from diagnostics.slurm.pending.subject import parse_subject
 
         try:
             report = await why_pending(self.transport, subject, viewer, self._job_batches)
         except NotInSight:
             return await self.why_failed(subject, viewer)
-        if report.findings:
-            return report
-        from diagnostics.slurm.failed.answer import or_why_failed  # slow to import, and seldom needed here
-
-        return await or_why_failed(self.transport, subject, viewer, report)
+        if not report.findings and parse_subject(subject).job:  # it runs or has ended
+            with suppress(Refusal):  # such as a recording that holds no runs
+                return await self.why_failed(subject, viewer)
+        return report
 
     @cached_property
     def _job_batches(self) -> Batches["JudgedJobs"]:

@@ -25,7 +25,7 @@ def _refusal(node: Node, settings: Mapping[str, str]) -> str:
         return _NO_PROGRAM
     if node.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"}:
         return "a reboot has already been asked for"
-    if node.base == "FUTURE" or node.flags & {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}:
+    if not node.awake:
         return "it is not powered up"
     if node.silent and "reboot_from_controller" not in settings.get("SlurmctldParameters", "").lower():
         return "it does not answer Slurm, so it would never hear of the reboot; power-cycle it instead"

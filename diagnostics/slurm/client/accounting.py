@@ -7,7 +7,8 @@ from diagnostics.slurm.client import units
 from diagnostics.slurm.client.partitions import settings
 from diagnostics.transport.commands import WORDS, Command, Output
 
-# Nine tenths of the dump are limits that are not set, printed as N(used). One says who has jobs running, and is kept.
+# Nine tenths of the dump are limits that are not set, printed as N(used), and sed drops them. MaxJobsPU also shows who
+# has jobs running, so the word Running is first put beside it.
 LIMITS = Command(
     "slurm.limits",
     r"""state=$(scontrol show assoc_mgr flags=assoc,qos ${users:+"users=$users"}) &&

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from diagnostics.slurm.client.nodes import Node, parse_nodes
 from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config, release_of
 from diagnostics.slurm.client.table import epoch
 from diagnostics.threads import compute
 from diagnostics.transport.commands import PATH, Command, Output, Transport
@@ -65,7 +65,7 @@ def no_controller_answers(ping: Output) -> bool:
 
 def restarts_itself(version: str) -> bool:
     """From 23.11 on, slurmctld starts afresh for a reconfigure."""
-    return tuple(map(int, re.findall(r"\d+", version)[:2])) >= (23, 11)
+    return release_of(version) >= (23, 11)
 
 
 async def read_settings(transport: Transport) -> dict[str, str]:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from sys import intern
 
 from diagnostics.errors import CannotAnswer
 from diagnostics.masking import mask_reason
 from diagnostics.slurm.client.nodes import HOSTLIST, Node
-from diagnostics.slurm.client.table import epoch
+from diagnostics.slurm.client.table import TIMESTAMP, epoch, timestamp
 from diagnostics.system import PastReason
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Command, Output, Transport
@@ -26,7 +26,7 @@ NODE_EVENTS = Command(
 EVENTS_SINCE = Command(
     "node.events-since",
     f'{_SHOW} start="$start"',
-    {"start": "[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"},
+    {"start": TIMESTAMP},
     label="sacctmgr show event",
     max_bytes=50_000_000,
 )
@@ -41,7 +41,7 @@ _NO_ACCOUNTING = re.compile(
 
 async def past_reasons(transport: Transport, since: datetime) -> list[PastReason]:
     """Outages that began or ended after `since`. A site without accounting has none."""
-    [output] = await transport.run([EVENTS_SINCE(start=f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}")])
+    [output] = await transport.run([EVENTS_SINCE(start=timestamp(since))])
     if not output.ok and not has_no_accounting(output):
         raise CannotAnswer(f"{output.source} failed ({output.why}); check slurmdbd.")
     return [past for past in await compute(parse_events, output) if (past.end or past.start) >= since]

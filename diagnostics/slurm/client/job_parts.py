@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from diagnostics.slurm.client.jobs import family_of, ranges_in
 from diagnostics.slurm.client.replies import require
 from diagnostics.slurm.client.table import columns, rows
 from diagnostics.threads import compute
@@ -48,7 +49,7 @@ async def read_job_parts(transport: Transport, names: Sequence[str]) -> dict[str
 
 
 def _whole_job(name: str) -> str:
-    return str(int(re.split("[_+]", name)[0]))
+    return str(int(family_of(name)))
 
 
 def _parse(names: Sequence[str], output: Output) -> dict[str, list[JobPart]]:
@@ -64,7 +65,6 @@ def _parse(names: Sequence[str], output: Output) -> dict[str, list[JobPart]]:
 def _named(name: str, parts: list[JobPart]) -> list[JobPart]:
     if not (some := re.fullmatch(r"([0-9]+[_+])(.*)", name)):
         return parts
-    spans = re.findall(r"([0-9]+)(?:-([0-9]+))?(?::([0-9]+))?", some[2])
-    wanted = [range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in spans]
+    wanted = ranges_in(some[2])
     indexed = ((part, part.id.removeprefix(some[1])) for part in parts if part.id.startswith(some[1]))
     return [part for part, index in indexed if any(int(index) in span for span in wanted)]

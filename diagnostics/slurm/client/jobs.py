@@ -124,8 +124,7 @@ class Job:
 
     @property
     def task_ranges(self) -> list[range]:
-        found = _TASKS.findall(self.handle.partition("_")[2])
-        return [range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in found]
+        return ranges_in(self.handle.partition("_")[2])
 
     @property
     def size(self) -> int:
@@ -136,6 +135,12 @@ class Job:
 def family_of(job_id: str) -> str:
     """The id of the whole array or heterogeneous job."""
     return job_id.partition("_")[0].partition("+")[0]
+
+
+def ranges_in(tasks: str) -> list[range]:
+    """`3`, or `[1,4-9:2%5]`, in which %5 only limits how many run at once."""
+    found = _TASKS.findall(tasks.partition("%")[0])
+    return [range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in found]
 
 
 def parse_jobs(output: Output) -> list[Job]:

@@ -1,11 +1,11 @@
 """The runs that a node's failure ended, from accounting."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from diagnostics import hostlist
 from diagnostics.slurm.client.events import has_no_accounting
 from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.client.table import epoch
+from diagnostics.slurm.client.table import TIMESTAMP, epoch, timestamp
 from diagnostics.system import LostJob
 from diagnostics.transport.commands import Command, Transport
 
@@ -14,14 +14,14 @@ LOST_JOBS = Command(
     "slurm.lost-jobs",
     'sacct --local --allusers --allocations --duplicates -nP --state=NF,BF,RQ -S "$start" -E now '
     "-o JobIDRaw,End,NodeList",
-    {"start": "[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"},
+    {"start": TIMESTAMP},
     label="sacct",
     max_bytes=20_000_000,
 )
 
 
 async def read_lost_jobs(transport: Transport, since: datetime) -> list[LostJob] | None:
-    [output] = await transport.run([LOST_JOBS(start=f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}")])
+    [output] = await transport.run([LOST_JOBS(start=timestamp(since))])
     if has_no_accounting(output):
         return None
     rows = (line.split("|") for line in require(output).stdout.splitlines() if line.count("|") == 2)

@@ -74,6 +74,11 @@ class Node:
         return self.base != "FUTURE" and not self.flags & _ASLEEP
 
     @property
+    def busy(self) -> bool:
+        """It runs a job, or is cleaning up after one."""
+        return self.base in ("ALLOCATED", "MIXED") or "COMPLETING" in self.flags
+
+    @property
     def silent(self) -> bool:
         """A node that is powered down is not expected to answer."""
         return "NOT_RESPONDING" in self.flags and self.awake
@@ -90,12 +95,11 @@ class Node:
     @property
     def state(self) -> str:
         """As sinfo words it, except that `inval` keeps its `*`, and `maint` hides no fault."""
-        busy = self.base in ("ALLOCATED", "MIXED") or "COMPLETING" in self.flags
         words = {
             "INVALID_REG": "inval",
             "REBOOT_ISSUED": "reboot",
-            "DRAIN": "draining" if busy else "drained",
-            "FAIL": "failing" if busy else "fail",
+            "DRAIN": "draining" if self.busy else "drained",
+            "FAIL": "failing" if self.busy else "fail",
             "COMPLETING": "down" if self.base == "DOWN" else "completing",
         }
         word = next((word for flag, word in words.items() if flag in self.flags), self.base.lower())

@@ -8,7 +8,7 @@ from sys import intern
 from zlib import crc32
 
 from diagnostics import hostlist
-from diagnostics.slurm.client.table import rows
+from diagnostics.slurm.client.table import TIMESTAMP, rows, timestamp
 from diagnostics.transport.commands import Call, Command, Output
 
 _FIELDS = (
@@ -25,7 +25,7 @@ _FIELDS = (
     "SubmitLine",
 )
 _SACCT = f'sacct --allusers --allocations --duplicates -np --delimiter="$mark" --format={",".join(_FIELDS)}'
-_TIME = "now|now-[0-9]{1,3}hours|[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"
+_TIME = f"now|now-[0-9]{{1,3}}hours|{TIMESTAMP}"
 # Asked for final states alone, slurmdbd picks jobs by its index of end times, and so reads no others.
 ENDED_JOBS = Command(
     "slurm.ended-jobs",
@@ -62,7 +62,7 @@ class Outcome:
 
 def ended_between(start: int, end: int | None = None) -> Call:
     def written(time: int) -> str:
-        return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%S}"
+        return timestamp(datetime.fromtimestamp(time, UTC))
 
     return ENDED_JOBS(start=written(start), end=written(end) if end else "now")
 

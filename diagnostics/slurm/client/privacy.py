@@ -4,7 +4,7 @@ import asyncio
 import re
 from dataclasses import dataclass
 
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, has_slurmdbd, parse_running_config
 from diagnostics.transport.commands import WORD, Command, Output, Transport, Unreachable
 from diagnostics.viewer import Private, Viewer
 
@@ -59,7 +59,7 @@ def _anybody(running: Output | None, dbd: Output, ask_dbd: bool) -> Viewer:
     hidden = queue | {Private.PAST_JOBS} if Private.JOBS in queue else queue
     if accounting is not None:
         return Viewer(hidden=hidden | {Private.PAST_JOBS if kind is Private.JOBS else kind for kind in accounting})
-    if not ask_dbd or (config and "slurmdbd" not in config.get("AccountingStorageType", "")):
+    if not ask_dbd or (config and not has_slurmdbd(config)):
         return Viewer(hidden=hidden)
     return Viewer(hidden=hidden | _ASSUMED_OF_DBD, unread=dbd.why if dbd.status is None else "slurmdbd does not answer")
 

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from diagnostics import hostlist
 from diagnostics.slurm.client import units
-from diagnostics.slurm.client.jobs import JOB_ID
+from diagnostics.slurm.client.jobs import JOB_ID, family_of, ranges_in
 from diagnostics.slurm.client.nodes import HOSTLIST
 from diagnostics.slurm.client.table import columns, epoch, optional, rows
 from diagnostics.transport.commands import NUMBER, WORD, WORDS, Command, Output
@@ -144,8 +144,7 @@ class Run:
 
     @property
     def family(self) -> str:
-        """The id of the whole array or heterogeneous job."""
-        return re.split("[_+]", self.id)[0]
+        return family_of(self.id)
 
     @property
     def task(self) -> str:
@@ -154,12 +153,11 @@ class Run:
     @property
     def size(self) -> int:
         """How many jobs the record stands for: an array's tasks share one until they start."""
-        spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", self.task.partition("%")[0])
-        return sum(len(range(int(low), int(high or low) + 1, int(step or 1))) for low, high, step in spans) or 1
+        return sum(map(len, ranges_in(self.task))) or 1
 
 
 def parse_accounted(output: Output) -> list[Run]:
-    """Every run with its steps, in sacct's order. None if sacct failed."""
+    """Every run with its steps, in sacct's order. Empty if sacct failed."""
     return runs_of(rows(output, _ACCOUNTED)) if output.ok else []
 
 

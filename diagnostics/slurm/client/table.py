@@ -13,6 +13,7 @@ from diagnostics.errors import CannotAnswer
 from diagnostics.transport.commands import Output
 
 SEPARATOR = "\0"
+TIMESTAMP = "[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"  # as sacct and sacctmgr take it
 _EMPTY = frozenset({"", "(null)", "N/A", "None", "none", "Unknown", "n/a"})
 _MOST_DIGITS = 11  # a datetime ends with the year 9999
 
@@ -45,3 +46,8 @@ def epoch(value: str) -> datetime | None:
     """A time as printed under SLURM_TIME_FORMAT=%s, which every command runs with."""
     is_time = value.isdecimal() and len(value) <= _MOST_DIGITS and int(value)
     return datetime.fromtimestamp(int(value), UTC) if is_time else None
+
+
+def timestamp(time: datetime) -> str:
+    """In UTC, which every command runs in."""
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S}"

@@ -2,16 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from diagnostics.errors import BadInput, CannotAnswer, Refusal
+from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Finding, Outlook, Report, Severity, Step, Unread
 from diagnostics.slurm.client import runs as slurm
 from diagnostics.slurm.client.events import has_no_accounting
 from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, has_slurmdbd, parse_running_config
 from diagnostics.slurm.client.runs import Run, latest_runs, parse_accounted, parse_queued
 from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
 from diagnostics.slurm.failed.case import Case, Failure
@@ -48,14 +47,6 @@ async def why_failed(transport: Transport, subject: str, viewer: Viewer) -> Repo
     if not asked.user:
         raise BadInput("Name a job or a user, like 4812, 4812_7 or alice.")
     return await _one_user(transport, asked.user, viewer)
-
-
-async def or_why_failed(transport: Transport, subject: str, viewer: Viewer, pending: Report) -> Report:
-    """The answer of why-pending, unless that was the wrong question for a job that runs or has ended."""
-    if not pending.findings and parse_subject(subject).job:
-        with suppress(Refusal):  # such as a recording that holds no runs
-            return await why_failed(transport, subject, viewer)
-    return pending
 
 
 async def _one_job(transport: Transport, asked: Subject, viewer: Viewer) -> Report:
@@ -221,7 +212,7 @@ async def _no_such_job(transport: Transport, job: str, records: _Records, viewer
         return CannotAnswer(f"Job {job} is hidden or does not exist: {PRIVATE}.")
     if records.accounted:
         return BadInput(f"Neither Slurm's queue nor its accounting has a job {job}; check the id and the cluster.")
-    why = "could not be read" if "slurmdbd" in config.get("AccountingStorageType", "") else "is not kept"
+    why = "could not be read" if has_slurmdbd(config) else "is not kept"
     return BadInput(
         f"Job {job} is not in the queue, which drops a job {config.get('MinJobAge', '300 sec')} after it ends, and "
         f"accounting {why}; paste the end of its log into explain."

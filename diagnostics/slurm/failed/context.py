@@ -21,7 +21,7 @@ from diagnostics.slurm.failed.case import Case, Ceilings, Context, Verdict
 from diagnostics.slurm.failed.kernel import KERNEL_ERRORS, parse_kernel_errors
 from diagnostics.slurm.failed.logs import read_cases
 from diagnostics.slurm.failed.same_work import fails_alike
-from diagnostics.slurm.failed.witnesses import AFTER_THE_END, SHARED_SERVICES, suspects
+from diagnostics.slurm.failed.witnesses import SHARED_SERVICES, suspects
 from diagnostics.slurm.node.health import probe_nodes
 from diagnostics.threads import compute
 from diagnostics.transport.commands import Output, Transport, Unreachable
@@ -31,6 +31,7 @@ _AROUND = timedelta(hours=6)  # how far from the failure other runs are compared
 _STILL_THE_SAME = timedelta(hours=24)  # after that, what a probe finds says little about the failure
 _LONGEST_WAIT = timedelta(minutes=45)  # ranks wait 30 minutes by default for one that has died
 _AT_ONCE = timedelta(minutes=2)
+_KERNEL_LAGS = timedelta(minutes=1)  # an error may be logged just after the end of the job
 _MOST_USERS = 5
 _NOT_IN_KERNEL_LOG = frozenset(f"failure.{name}" for name in ("not-found", "permission", "output-file", "disk-full"))
 
@@ -102,10 +103,11 @@ async def read_ceilings(transport: Transport, run: Run) -> Ceilings:
 
 
 async def _user_name(transport: Transport, run: Run) -> str:
+    """Of whoever cancelled it, if that was not its owner."""
     if not run.cancelled_by.isdecimal() or run.cancelled_by == run.uid:
-        return run.user if run.cancelled_by else ""
+        return ""
     [name] = await transport.run([sacct.USER_NAME(uid=run.cancelled_by)])
-    return name.stdout.strip() if name.ok else f"uid {run.cancelled_by}"
+    return name.stdout.strip() if name.ok else ""
 
 
 async def _read_records(
@@ -131,7 +133,7 @@ async def _read_records(
 
 
 async def _read_kernels(transport: Transport, names: Sequence[str], start: datetime, end: datetime) -> Context:
-    end += AFTER_THE_END / 5
+    end += _KERNEL_LAGS
 
     async def one(node: str) -> Context:
         try:

@@ -1,7 +1,7 @@
 """From runs to failures: reads a sample of their logs, groups them by cause, and looks into each group."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -116,9 +116,7 @@ def _from_record(run: Run) -> Verdict | None:
 
 def _lead_with_the_commonest_node(cases: list[Case]) -> None:
     """Only the first case's nodes are looked into."""
-    by_node: defaultdict[str, int] = defaultdict(int)
-    for case in cases:
-        by_node[case.run.node_list] += 1
+    by_node = Counter(case.run.node_list for case in cases)
     cases.sort(key=lambda case: (case.log is None, case.error is None, -by_node[case.run.node_list]))
 
 

@@ -162,7 +162,7 @@ def _cancelled(run: Run) -> Verdict:
         return Verdict(cause="failure.cancelled", blame=Blame.JOB, wording="dependency")
     if run.cancelled_by:
         return Verdict(cause="failure.cancelled", blame=Blame.PERSON, wording="by")
-    # Accounting names nobody for Slurm's own cancellation, but a reconfigure on 26.05 also wipes out a person.
+    # Accounting names nobody for Slurm's own cancellation, but on 26.05 a reconfigure also erases the name.
     if not run.start and re.search(r" (?:-d|--dependency)", run.submit_line):
         return Verdict(cause="failure.cancelled", blame=Blame.JOB, wording="dependency", confidence=Confidence.LIKELY)
     return Verdict(cause="failure.cancelled", blame=Blame.PERSON, confidence=Confidence.LIKELY)

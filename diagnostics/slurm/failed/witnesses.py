@@ -17,7 +17,7 @@ from diagnostics.slurm.node_reasons import recognise_reason
 from diagnostics.system import PastReason
 from diagnostics.words import count, moment
 
-BEFORE_THE_END, AFTER_THE_END = timedelta(minutes=10), timedelta(minutes=5)
+_BEFORE_THE_END, _AFTER_THE_END = timedelta(minutes=10), timedelta(minutes=5)
 SHARED_SERVICES = frozenset({"failure.filesystem", "failure.disk-full", "failure.network", "failure.licence"})
 
 # The faults of a node that can explain each failure, by the start of their ids. Any other fault is a coincidence.
@@ -78,7 +78,7 @@ def outages_near(run: Run, context: Context) -> list[PastReason]:
         for node in context.nodes.values()
         if node.since
     ]
-    first, last = max(run.start, run.end - BEFORE_THE_END), run.end + AFTER_THE_END
+    first, last = max(run.start, run.end - _BEFORE_THE_END), run.end + _AFTER_THE_END
     near = [each for each in (*context.outages, *now) if each.node in run.nodes and first <= each.start <= last]
     return sorted(near, key=lambda each: abs(each.start.timestamp() - run.end.timestamp()) if run.end else 0)
 

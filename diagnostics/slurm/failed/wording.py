@@ -16,6 +16,7 @@ from diagnostics.slurm.failed.case import Case, Context, Failure, Verdict
 from diagnostics.slurm.failed.last_words import last_lines
 from diagnostics.slurm.failed.record import busy_cpus, failed_step, fatal_signal, peak_mb, place_of
 from diagnostics.slurm.failed.witnesses import may_explain, suspects
+from diagnostics.slurm.node_reasons import OWN_PREFIX
 from diagnostics.viewer import Private, Viewer
 from diagnostics.words import age, clip, count, moment
 
@@ -56,7 +57,7 @@ def finding(failure: Failure, viewer: Viewer, subject: str, plural: bool = False
         confidence=verdict.confidence,
         blame=verdict.blame,
         blamed_nodes=verdict.nodes,
-        drain_reason=f"drainbot: {cause(verdict.cause).title}" if in_service else "",
+        drain_reason=OWN_PREFIX + cause(verdict.cause).title if in_service else "",
         severity=Severity.WARNING if run.state == "COMPLETED" and not in_service else found.severity,
         evidence=tuple(_evidence(failure, viewer)),
         next_steps=_steps(failure) or found.next_steps,

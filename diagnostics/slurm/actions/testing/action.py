@@ -60,7 +60,7 @@ def _refusal(node: Node, reservations: _Reservations) -> str:
         return refusal
     if node.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"}:
         return "it is due to reboot; test it once it is back"
-    if node.base in ("ALLOCATED", "MIXED") or "COMPLETING" in node.flags:
+    if node.busy:
         return "it still runs jobs, and a test needs the whole node; ask again once it is drained"
     if not node.partitions:
         return "it is in no partition, so it can run no job"
