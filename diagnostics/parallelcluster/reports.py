@@ -47,7 +47,9 @@ def why_node(probed: Report, nodes: Sequence[Node], head: Head) -> Report:
         findings=(*explained, *theirs, *notes),
         unread=probed.unread + head.unread,
         headline="" if explained else probed.headline,
+        detail="" if explained else probed.detail,
         read_at=probed.read_at or nodes[0].read_at,
+        passed=probed.passed,
     )
 
 

@@ -1,7 +1,9 @@
 import asyncio
 
+from diagnostics.findings import Report
+from diagnostics.parallelcluster import reports
 from diagnostics.parallelcluster.system import SlurmOrParallelCluster
-from tests.diagnostics.parallelcluster.head_node import Canned, status
+from tests.diagnostics.parallelcluster.head_node import Canned, head_with, node, status
 
 HEALTHY = {"slurm.reservations": "", "slurm.unwell-nodes": "Total=4\n"}
 
@@ -35,3 +37,13 @@ async def test_a_failed_recognition_spoils_no_answer_and_is_tried_again():
     assert (before.findings, before.unread) == ((), ())
     assert after.headline.startswith("The compute fleet is stopped")
     assert [finding.cause for finding in after.findings] == ["pcluster.fleet-stopped"]
+
+
+async def test_a_node_that_passed_its_probe_still_has_and_says_what_was_not_tested():
+    """The watcher closes an incident by `passed`."""
+    well = node("IDLE")
+    probed = Report(headline="No fault found.", detail="Not tested: a job.", passed=(well.name,))
+
+    report = reports.why_node(probed, [well], await head_with({}))
+
+    assert (report.headline, report.detail, report.passed) == (probed.headline, probed.detail, probed.passed)
