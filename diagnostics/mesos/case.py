@@ -48,11 +48,12 @@ class Case:
 
     def under_way(self, wording: str, values: Mapping[str, object] | None = None) -> Finding:
         """A step that normally ends by itself, which is no longer promised once it is late."""
-        began = self.deployment.version if self.deployment else None
+        began = self.deployment.version if self.deployment else self.queued.since if self.queued else None
         if began is None or self.now - began < LATE:
             return self.finding("marathon.deploying", wording, values, outlook=Outlook.WAITING)
         finding = self.finding("marathon.deploying", wording, values, outlook=Outlook.UNKNOWN)
-        return replace(finding, detail=f"{finding.detail} The deployment began {age(self.now - began)} ago.".strip())
+        what = "The deployment began" if self.deployment else "It entered the launch queue"
+        return replace(finding, detail=f"{finding.detail} {what} {age(self.now - began)} ago.".strip())
 
     def unexplained(self, known: str) -> Finding:
         fields = {"outlook": Outlook.UNKNOWN, "confidence": Confidence.POSSIBLE}

@@ -35,7 +35,7 @@ def explain_placement(case: Case, queued: Queued) -> Finding:
     if queued.last_unused_offers:
         return _from_fits(case, [fit_offer(case.app, offer) for offer in queued.last_unused_offers], QUEUE.label)
     if summary and summary.processed_offers_count and not summary.unused_offers_count:
-        return case.finding("marathon.deploying", "launching", outlook=Outlook.WAITING)
+        return case.under_way("launching")
     if case.app.gpus and case.flags.features is not None and "gpu_resources" not in case.flags.features:
         return case.finding("marathon.no-offers", "gpu-feature", confidence=Confidence.LIKELY)
 

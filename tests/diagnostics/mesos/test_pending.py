@@ -188,6 +188,20 @@ async def test_a_stop_that_drags_on_is_not_promised_to_end(local, marathon, minu
     assert (await marathon.why_pending("/a")).findings[0].outlook == outlook
 
 
+@pytest.mark.parametrize("action", ["ScaleApplication", ""])
+@pytest.mark.parametrize(("minutes", "outlook"), [(1, "waiting"), (600, "unknown")])
+async def test_a_launch_that_drags_on_is_not_promised_to_end(local, marathon, action, minutes, outlook):
+    """As when a quota runs out part of the way: every offer was used, and no more come."""
+    local.scene.apps = [App("/a", action=action)]
+    local.scene.apps[0].version = ago(minutes=minutes)
+    [item] = local.scene.queue()
+    all_used = {"lastUnusedOffers": [], "processedOffersSummary": {"processedOffersCount": 2}}
+    local.overrides["/v2/queue"] = data({"queue": [item | all_used]})
+    [finding] = (await marathon.why_pending("/a")).findings
+    assert (finding.cause, finding.outlook) == ("marathon.deploying", outlook)
+    assert ("10 h" in finding.detail) == (outlook == "unknown")
+
+
 async def test_a_healthy_app_has_no_finding(marathon):
     report = await marathon.why_pending("/shop/cart")
     assert (report.findings, report.headline) == ((), "/shop/cart is not waiting or deploying.")
