@@ -6,6 +6,8 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
+STRAY_BYTE = "\ufffd"  # what a byte that is not UTF-8 is read as
+
 _ESCAPE = re.compile(r"\\{1,4}(?:u([0-9a-f]{4})|([nrt\"'/]))|#(01[125])(?=\D)", re.IGNORECASE)
 _ESCAPED = {"n": "\n", "r": "", "t": " ", "012": "\n", "011": " ", "015": ""}
 _COLOUR = re.compile(
@@ -114,7 +116,7 @@ def unwrapped(lines: Lines) -> Lines | None:
         in_table = in_table or bool(_HEADING.fullmatch(line))
         likely = _TERMINAL_WIDTHS if in_table else widths
         runs_on = not {len(whole), len(line)}.isdisjoint(likely)
-    mended = Lines(*([line.replace("\ufffd", "") for line in part] for part in (shown, bare)))
+    mended = Lines(*([line.replace(STRAY_BYTE, "") for line in part] for part in (shown, bare)))
     return mended if mended != lines else None
 
 

@@ -62,7 +62,7 @@ class Hit:
         start = match.end() - len(found.lstrip())
         end = max(start + 1, match.start() + len(found.rstrip()))
         self.first, self.last = block.line_at(start), block.line_at(end - 1)
-        self._column, self._size = start - block.starts[self.first], end - start
+        self.start, self.end, self._column = start, end, start - block.starts[self.first]
         line_start, line_end = block.starts[self.first], block.starts[self.last + 1] - 1
         self.before = block.text[max(line_start, start - LINE_BYTES) : start].decode(errors="ignore")
         self.matched = block.text[start:end].decode(errors="ignore")
@@ -126,5 +126,5 @@ class Hit:
 
     def _around(self) -> bytes:
         start = self._block.starts[self.first] + self._column
-        text = self._block.text[max(0, start - _NEAR_BYTES) : start + self._size + _NEAR_BYTES]
+        text = self._block.text[max(0, start - _NEAR_BYTES) : start + self.end - self.start + _NEAR_BYTES]
         return self.shown[:200].encode(errors="ignore") + b"\n" + text

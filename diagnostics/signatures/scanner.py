@@ -1,14 +1,16 @@
 """Runs the signatures over one file's text, block by block."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate
 
 from diagnostics.causes import Cause, fill, holes
 from diagnostics.masking import mask
 from diagnostics.signatures import subjects
-from diagnostics.signatures.cleaning import Lines, clean, unwrapped
+from diagnostics.signatures.cleaning import STRAY_BYTE, Lines, clean, unwrapped
 from diagnostics.signatures.hits import CONTEXT_LINES, LINE_BYTES, Block, Hit
 from diagnostics.signatures.matches import Matches, Quote
 from diagnostics.signatures.patterns import compiled
@@ -47,12 +49,21 @@ class Scanner:
         return lines
 
     def _read_mended(self, paste: Block) -> None:
-        """Looks for the signatures that a terminal's wrapping or a stray byte may have hidden."""
-        if mended := unwrapped(paste.lines):
-            block = Block(mended)
-            unseen = [each for each in self._signatures.candidates(block.text) if not any(paste.hits([each]))]
-            for hit in block.hits(each for each in unseen if not _is_ruled_out(each, paste)):
-                self._note(hit, hit.first)
+        """Looks for the messages that a terminal's wrapping or a stray byte may have hidden."""
+        if not (mended := unwrapped(paste.lines)):
+            return
+        block = Block(mended)
+        # Mending only takes out line breaks and stray bytes, so the bytes between them lead back to the lines as given.
+        ends = list(accumulate(len(line.replace(STRAY_BYTE, "").encode()) for line in paste.lines.bare))
+        for signature in self._signatures.candidates(block.text):
+            if _is_ruled_out(signature, paste):
+                continue
+            seen = {number for hit in paste.hits([signature]) for number in range(hit.first, hit.last + 1)}
+            for hit in block.hits([signature]):
+                first, last = bisect_right(ends, hit.start - hit.first), bisect_left(ends, hit.end - hit.last)
+                broken = first < last or STRAY_BYTE in paste.lines.bare[first]
+                if not seen or (broken and seen.isdisjoint(range(first, last + 1))):
+                    self._note(hit, last)
 
     def _note_all(self, hits: Iterable[Hit], lines_above: int) -> None:
         by_line: dict[int, list[Noted]] = defaultdict(list)

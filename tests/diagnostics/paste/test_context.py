@@ -39,6 +39,27 @@ def test_a_fault_is_not_over_by_an_earlier_line_or_another_hosts(log):
     assert finding.severity != "notice"
 
 
+def in_a_terminal(log):
+    return "\n".join(line[at : at + 80] for line in log.splitlines() for at in range(0, len(line), 80))
+
+
+@pytest.mark.parametrize("earlier", ["", "error: Unable to contact slurm controller (connect failure)\n"])
+def test_a_fault_that_a_terminal_broke_in_two_is_over_only_by_a_later_line(earlier):
+    chatter = f"[2025-03-02T04:00:00.000] {'all is well, ' * 20}\n"
+    fault = "[2025-03-02T04:30:11.120] error: while the node was starting up: Unable to contact slurm controller\n"
+    before, after = LAUNCHED, LAUNCHED.replace("04:20", "04:40")
+
+    assert top(in_a_terminal(chatter + earlier + before + fault)).severity == "critical"
+    assert top(in_a_terminal(chatter + earlier + fault + after)).severity == "notice"
+
+
+@pytest.mark.parametrize("reason", ["Prolog error", "Epilog error", "Kill task failed", "NHC: check_fs_mount"])
+@pytest.mark.parametrize("then", ["update_node: node n2 state set to IDLE", "node n2 returned to service"])
+def test_a_resume_does_not_show_that_a_fault_was_mended(reason, then):
+    finding = top(f"update_node: node n2 reason set to: {reason}\n{then}")
+    assert (finding.subjects, finding.severity) == (("n2",), "fault")
+
+
 def test_only_the_nodes_that_came_back_are_over():
     current, over = report("error: Nodes n[1-3] not responding\nNode n2 now responding").findings
     assert (current.subjects, current.severity, over.subjects, over.severity) == (
