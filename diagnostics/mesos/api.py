@@ -36,9 +36,9 @@ class Reading(Generic[Body]):
     why: str = ""
 
     def required(self) -> tuple[Body, datetime]:
-        if self.body is None or self.at is None:
-            if self.at is None:
-                raise CannotAnswer(self.why)
+        if self.at is None:  # no server was reached, and `why` is a whole sentence
+            raise CannotAnswer(self.why)
+        if self.body is None:
             raise CannotAnswer(f"{self.source} could not be read ({self.why}); try again, or run drainbot check.")
         return self.body, self.at
 

@@ -12,11 +12,10 @@ from diagnostics.transport.http import request_of
 
 MOST_AGENTS = 200
 
-# Mesos 1.9.0 would accept it in mid-drain (MESOS-10096), so the guard is ours.
-_STILL_DRAINING = "it is still draining, and a drain cannot be cancelled; wait until it is drained"
 _REFUSALS = {
     None: "it is already in service",
-    State.DRAINING: _STILL_DRAINING,
+    # Mesos 1.9.0 would accept it in mid-drain (MESOS-10096), so the guard is ours.
+    State.DRAINING: "it is still draining, and a drain cannot be cancelled; wait until it is drained",
     State.LEAVING: "it is being drained to be marked gone, which cannot be undone",
 }
 

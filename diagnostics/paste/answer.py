@@ -9,7 +9,7 @@ from diagnostics.errors import BadInput
 from diagnostics.findings import Evidence, Finding, Report, Unread
 from diagnostics.masking import mask
 from diagnostics.paste import job_output, known, queue, recovery
-from diagnostics.paste.reading import MAX_BYTES, SizeLimit, Unreadable, read_blocks
+from diagnostics.paste.reading import SizeLimit, Unreadable, read_blocks
 from diagnostics.signatures.judge import judge
 from diagnostics.signatures.matches import MOST_SUBJECTS, Matches
 from diagnostics.signatures.patterns import compiled
@@ -17,8 +17,6 @@ from diagnostics.signatures.scanner import Scanner
 from diagnostics.signatures.signatures import Signatures
 from diagnostics.slurm.config.cross_check import cross_check
 from diagnostics.words import count
-
-__all__ = ["MAX_BYTES", "explain"]
 
 _CONFIG_CHARACTERS = 2**20  # of one file; a larger one is a log
 _ALL_CONFIG_CHARACTERS = 2**24
@@ -56,7 +54,7 @@ class _Read:
 
 
 def explain(files: Iterable[tuple[str, BinaryIO]], site: Signatures | None = None) -> Report:
-    """`files` are (name, stream), read in turn. Raises BadInput past `MAX_BYTES` in all, or if none is text."""
+    """`files` are (name, stream), read in turn. Raises BadInput if they are too large together, or none is text."""
     signatures, read = known.signatures(site), _Read()
     for name, file in files:
         _read_file(name, file, signatures, read)

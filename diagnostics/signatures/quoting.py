@@ -19,9 +19,8 @@ _PLAIN_PIECE = re.compile(
     r"|(?:[a-z]{0,16}|[A-Z][a-z]{0,16}|[A-Z]{0,6})\d{1,12}(?:[a-z]{1,2}\d{0,4}|[A-Z]\d{0,4}|[KMGT]i?B)?"  # gpu07, 02T04
     r"|[0-9a-f]{1,4}|0x[0-9a-fA-F]{1,16}"
 )
-_COMMAND = re.compile(
-    r"(?!-\w+:$)--?[A-Za-z].*|[A-Z][A-Z0-9_]{2,}=.*|&&|\|\||;"
-)  # an option, a variable or a separator
+# An option, a variable or a separator.
+_COMMAND = re.compile(r"(?!-\w+:$)--?[A-Za-z].*|[A-Z][A-Z0-9_]{2,}=.*|&&|\|\||;")
 _PATH = re.compile(r"""["'`(\[]?(?:(?:\.{0,2}|~)/[\w./+-]*|[\w./+-]+\.[a-z][a-z0-9]{0,4})["'`)\]:,.]{0,3}""")
 
 

@@ -13,7 +13,7 @@ from diagnostics.words import listed
 
 _MOST_SENTENCES = 4
 _MOST_EVIDENCE = 4
-_SAY_THE_MEANING = {"memory", "own_words", "reason", "xid"}  # these interpreters say it for the one case
+_SAY_THE_MEANING = {"memory", "own_words", "reason", "xid"}  # their sentence stands in for the cause's meaning
 _BLANKS = {"subjects": "NODE", "job": "JOBID"}
 _MUNGE_PATH = re.compile(r"(?:/\w[\w.-]*)*/munge(?:/\w[\w.-]*)?|(?:/var)?(?:/(?:etc|run|lib|log)?)?")
 

@@ -6,7 +6,7 @@ import pytest
 
 from diagnostics.errors import BadInput
 from diagnostics.paste import reading
-from diagnostics.paste.answer import MAX_BYTES, explain
+from diagnostics.paste.answer import explain
 from diagnostics.signatures.scan import scan
 from diagnostics.signatures.scanner import Scanner
 from tests.diagnostics.paste.cases import causes, report, top
@@ -263,7 +263,7 @@ def test_a_picture_is_unread_and_alone_is_refused():
 def test_too_large_a_file_is_refused_before_any_of_it_is_matched(tmp_path, monkeypatch):
     monkeypatch.delattr(Scanner, "read")
     with (tmp_path / "huge.log").open("w+b") as file:
-        file.truncate(MAX_BYTES + 1)
+        file.truncate(reading.MAX_BYTES + 1)
         with pytest.raises(BadInput, match="256 MB"):
             explain([("huge.log", file)])
 
