@@ -213,7 +213,7 @@ class Incident:
         return (self.resolved or now) - self.began - timedelta(seconds=self.closed_seconds)
 
     def fix_of(self, node: str) -> str:
-        """Format 1 began with one fix for a whole incident, which says nothing certain about one of several nodes."""
+        """A record of the first release has only `fix`, which says nothing certain about one of several nodes."""
         return self.fixes.get(node, self.fix if len(self.nodes) == 1 else "")
 
     def relapses_of(self, node: str) -> int:
@@ -259,6 +259,10 @@ def nodes_by_value(by_node: Mapping[str, Key]) -> dict[Key, list[str]]:
     for node, value in by_node.items():
         groups[value].append(node)
     return groups
+
+
+async def watch_of(ledger: Ledger, cluster: str) -> Watch:
+    return typed(Watch, (await ledger.record(WATCHES, cluster)).value or {})
 
 
 async def mute_end(ledger: Ledger, cluster: str) -> datetime | None:

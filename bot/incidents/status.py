@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 from bot.approvals.annotations import PINNED, with_approvals
 from bot.clusters import Cluster
-from bot.incidents.records import WATCHES, Absence, Incident, Watch, absence_table, nodes_by_value, title_of
+from bot.incidents.records import Absence, Incident, absence_table, nodes_by_value, title_of, watch_of
 from bot.ledger.entries import typed
 from bot.ledger.store import Ledger
 from diagnostics.findings import Finding, Report, Resume
@@ -107,7 +107,7 @@ async def status_of(
         )
         rows.append(row)
     rows.sort(key=lambda row: (get_args(NodeStatus).index(row.status), -len(row.nodes)))
-    watch = typed(Watch, (await ledger.record(WATCHES, incident.cluster)).value or {})
+    watch = await watch_of(ledger, incident.cluster)
     return IncidentStatus(incident, tuple(rows), blind=watch.blind_now and watch.blind == incident.number)
 
 

@@ -24,6 +24,7 @@ from bot.incidents.records import (
     load_many,
     muted_until,
     open_incidents,
+    watch_of,
 )
 from bot.incidents.reports.downtime import ENDINGS, Losses, downtimes, losses, peaks
 from bot.incidents.reports.warnings import current_warnings
@@ -132,7 +133,7 @@ async def _handover(
         return {int(entry.topic.removeprefix(TOPIC)) for entry in of(*kinds)}
 
     latest_changes = await _latest_changes(ledger, cluster)
-    watch = typed(Watch, (await ledger.record(WATCHES, name)).value)
+    watch = await watch_of(ledger, name)
     since, now = max(since, watch.started or since), ledger.now()
     entries = await ledger.entries(Query(cluster=name, kinds=_KINDS, since=since))
     current = await absences(ledger, name)

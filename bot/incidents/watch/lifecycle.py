@@ -164,7 +164,7 @@ def _resolve(state: ClusterState, number: int, resolution: str) -> None:
 def reopen(state: ClusterState, number: int, why: str, since: datetime, nodes: Collection[str] = ()) -> None:
     incident = state.incidents[number]
     closed = max((since - (incident.resolved or since)).total_seconds(), 0)
-    paging = incident.closed(state.now, "").paging  # format 1 began by keeping the owner past the resolution
+    paging = incident.closed(state.now, "").paging  # a record of the first release still has its owner
     state.change(number, resolved=None, resolution="", reopenings=incident.reopenings + 1, paging=paging)
     state.change(number, reopened=since, closed_seconds=incident.closed_seconds + closed)
     state.change(number, summary="", advice=None, findings=(), diagnosed={}, faulty=())

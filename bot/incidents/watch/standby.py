@@ -14,13 +14,12 @@ import structlog
 from bot.clusters import Cluster
 from bot.incidents.alertmanager.client import Alert, open_alertmanager
 from bot.incidents.alertmanager.outbound import step_in_words
-from bot.incidents.records import WATCHES, Watch, absences, load_many, mute_end
+from bot.incidents.records import absences, load_many, mute_end, watch_of
 from bot.incidents.watch.changes import absence_of
 from bot.incidents.watch.probes import probe
 from bot.incidents.watch.survey import read_survey
 from bot.incidents.watch.watcher import FAILURES_TO_BLIND, FIRST_PROBE_SECONDS
 from bot.ledger.connection import LedgerUnavailable
-from bot.ledger.entries import typed
 from bot.ledger.store import Ledger
 from bot.people.privacy import channel_viewer, screen
 from bot.settings import Settings
@@ -110,7 +109,7 @@ class Standby:
         incidents = await load_many(self._ledger, filter(None, known.values()))
         told = {number for number, incident in incidents.items() if incident.place or not self._has_channel}
         memory.announced = {node for node, number in known.items() if number in told}
-        if typed(Watch, (await self._ledger.record(WATCHES, name)).value or {}).blind_now:
+        if (await watch_of(self._ledger, name)).blind_now:
             memory.announced.add(name)
         memory.mute_until = await mute_end(self._ledger, name)
 
