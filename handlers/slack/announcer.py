@@ -16,7 +16,7 @@ from bot.ledger.sharing import Follower, Handler, lead
 from bot.loops import ANNOUNCER
 from bot.people.groups import is_group
 from handlers.slack.routes import Routes
-from handlers.slack.workspace import SlackFailed, Workspace
+from handlers.slack.workspace import BLOCKS_REFUSED, SlackFailed, Workspace
 from templates import slack
 from templates.document import document
 
@@ -33,7 +33,6 @@ TEMPORARY = frozenset(
         *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope"),
     }
 )
-BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 
 Render = Callable[[Element], slack.Message]
 

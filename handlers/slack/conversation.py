@@ -13,14 +13,13 @@ from pydantic import TypeAdapter
 
 from bot.people.groups import Person
 from diagnostics.errors import BadInput, Refusal
-from handlers.slack.workspace import SlackFailed, Workspace
+from handlers.slack.workspace import BLOCKS_REFUSED, SlackFailed, Workspace
 from templates import slack
 from templates.document import document
 from templates.reports import Offer
 
 PATIENCE_SECONDS = 2.0  # after this long, say that work is under way
 _PROGRESS_UPDATES = 5
-_BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
 _NOT_FOR_RESPONSE_URL = ("parse",)
 
 log = structlog.get_logger()
@@ -70,7 +69,7 @@ class Conversation:
         try:
             await self._deliver(message)
         except SlackFailed as failure:
-            if failure.error not in _BLOCKS_REFUSED:
+            if failure.error not in BLOCKS_REFUSED:
                 raise
             log.error("blocks refused; sent as text", error=failure.error)
             await self._deliver(slack.without_blocks(message))

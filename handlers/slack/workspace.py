@@ -20,6 +20,7 @@ MEMBERS_SECONDS = 5  # an approver who was just removed from the group must not 
 RECENT_SECONDS = 60
 SHARING_SECONDS = 60
 UNAVAILABLE_PAUSES = (0.5, 1, 2, 4, 8)  # seconds
+BLOCKS_REFUSED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 
 _INVITE = "I am not in this channel; add me with /invite, and try again."
 _BAD_TOKEN = "Slack does not accept drainbot's token ({error}); check SLACK_BOT_TOKEN, or reinstall the app."

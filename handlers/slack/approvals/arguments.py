@@ -27,13 +27,13 @@ class Arguments:
 
 async def parse(routes: Routes, conversation: Conversation, text: str, subject: str = "node") -> Arguments:
     words = _WORD.findall(text)
-    clusters = {name.lower() for name in routes.services.clusters}
-    named = tidy(words.pop(0)) if words and tidy(words[0]).lower() in clusters else ""
+    clusters = routes.services.clusters
+    named = tidy(words.pop(0)) if words and clusters.named(tidy(words[0])) else ""
     if words[1:] and words[0].lower() in _NOUNS:
         del words[0]
     count = {"node": count_nodes, "job": _count_jobs}[subject](words) if words and subject != "controller" else 0
     no_note = all(_NUMBERS.search(word) for word in words[count:-1])  # in a note, a cluster's name is only a word
-    if not named and len(words) > count and no_note and tidy(words[-1]).lower() in clusters:
+    if not named and len(words) > count and no_note and clusters.named(tidy(words[-1])):
         named = tidy(words.pop())
     cluster, targets, assumed = await routes.target(conversation, tidy(" ".join([named, *words[:count]])))
     if subject != "node":

@@ -50,7 +50,7 @@ class Audit:
         await conversation.reply(_page(layout, "more-details", request_id, int(start)))
 
     async def _entries(self, conversation: Conversation, text: str) -> Element:
-        clusters = {name.lower(): name for name in self._routes.services.clusters}
+        clusters = self._routes.services.clusters
         query, names = Query(), []
         for word in text.split():
             if person := _PERSON.fullmatch(word):
@@ -59,8 +59,8 @@ class Audit:
                 query = replace(query, person=conversation.person.id)
             elif SPAN.fullmatch(word.lower()):
                 query = replace(query, since=time_meant(word, self._ledger.now()))
-            elif word.lower() in clusters:
-                query = replace(query, cluster=clusters[word.lower()])
+            elif cluster := clusters.named(word):
+                query = replace(query, cluster=cluster.name)
             else:
                 names.append(word)
         asker = await self._routes.identify(conversation)
@@ -69,7 +69,7 @@ class Audit:
         found = await self._together(latest, self._ledger, query, nodes, MOST_ENTRIES)
         shown = [entry for entry in found.entries if entry.kind not in _BOOKKEEPING]
         if not asker.operator or conversation.aloud:  # nothing says what a cluster that is gone kept private
-            shown = [entry for entry in shown if entry.cluster in ("", *clusters.values())]
+            shown = [entry for entry in shown if entry.cluster in ("", *clusters)]
         return document("audit/entries", found=replace(found, entries=shown), in_slack=True)
 
     async def _admit(self, conversation: Conversation, asker: Asker, only: str) -> None:

@@ -43,8 +43,7 @@ class Reports:
 
     async def _handover(self, conversation: Conversation, text: str) -> None:
         words, now = tidy(text).split(), self._ledger.now()
-        spellings = {name.lower(): name for name in self._routes.services.clusters}
-        cluster = next((spellings[word.lower()] for word in words if word.lower() in spellings), "")
+        cluster = next((named.name for word in words if (named := self._routes.services.clusters.named(word))), "")
         period = " ".join(word for word in words if word.lower() not in (cluster.lower(), "since", "last"))
         since = time_meant(period, now) if period else shift_start(self._routes.services.settings.incidents, now)
         for name in await watched_clusters(self._ledger, cluster):
