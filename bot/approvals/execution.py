@@ -61,11 +61,12 @@ class Execution:
         data = asdict(reply) | {"command": len(self.request.commands[name]) - 1}  # another replica may have gone on
         await self._append(self.request.remark(RequestEvent.SENT, text, nodes=(name,), data=data))
 
-    async def end(self, endings: Mapping[str, Ending], kind: RequestEvent = RequestEvent.VERIFIED) -> None:
+    async def end(self, endings: Mapping[str, Ending]) -> None:
         for ending, names in by_ending(endings).items():
+            kind = RequestEvent.VERIFIED
             text = f"{ending.outcome.capitalize()}, {self.request.proposal.describe(fold(names))}: {ending.text}"
-            if kind is RequestEvent.SKIPPED:
-                text = f"Skipped {fold(names)}: {ending.text}"
+            if ending.outcome is Outcome.SKIPPED:
+                kind, text = RequestEvent.SKIPPED, f"Skipped {fold(names)}: {ending.text}"
             writes = tuple(self._changes(names, ending))
             await self._append(self.request.step(kind, text, nodes=tuple(names), data=ending, writes=writes))
 

@@ -17,9 +17,11 @@ APPROVAL_LASTS = timedelta(minutes=15)  # no action is begun later than this aft
 
 
 async def send_all(execution: Execution) -> None:
+    if execution.steps_lost:
+        lost = Ending(Outcome.UNKNOWN, f"{STEPS_LOST}, so the command may have been sent; check it and ask again")
+        await execution.end({target.name: lost for target in execution.request.untouched()})
+        return
     try:
-        if execution.steps_lost:
-            raise NotAllowed(f"{STEPS_LOST}; check it and ask again")
         worse = await _probe_again(execution)
         for target in execution.request.untouched():
             await _send(execution, target, worse.get(target.name, ""))
@@ -84,4 +86,4 @@ def _difference(shown: Target, now: Target, same_command: bool) -> str:
 
 
 async def _skip(execution: Execution, names: list[str], why: str) -> None:
-    await execution.end(dict.fromkeys(names, Ending(Outcome.SKIPPED, why)), RequestEvent.SKIPPED)
+    await execution.end(dict.fromkeys(names, Ending(Outcome.SKIPPED, why)))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from bot.approvals.requests import open_requests
+from bot.approvals.requests import load, open_requests
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.recovery import accept_loss, restore
 from bot.ledger.store import Query
@@ -10,6 +10,8 @@ from bot.ledger.verify import verify
 from diagnostics.errors import CannotAnswer
 from diagnostics.findings import Resume
 from diagnostics.transport.commands import Barrier, Unreachable
+from handlers.slack.approvals.cards import request_layout
+from templates.markdown import markdown
 from tests.bot.approvals.rig import BOB, KIM
 
 NO_REPLY = " (no reply to the command; read back, not sent again)"
@@ -196,6 +198,9 @@ async def test_a_command_whose_entry_was_lost_is_not_sent_again(rig):
     await accept_loss(rig.ledger, "root")
     assert "lost entries" in (await rig.carry_out(request))["n1"]
     assert rig.scheduler.sent == ["n1"]
+    card = markdown(request_layout("card", await load(rig.ledger, request.id), approvers=[]))
+    assert card.startswith("# ❔ Outcome unknown: wake n1")
+    assert "**Outcome unknown, n1:** the audit log was restored from an export, or lost entries" in card
 
 
 async def test_an_approval_from_an_export_is_never_acted_on(rig, tmp_path):

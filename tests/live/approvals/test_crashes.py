@@ -119,7 +119,7 @@ async def test_a_failover_that_loses_the_attempt_sends_nothing_and_waits_for_an_
         await site.until(lambda: "Redis has lost entries" in bot.log)
         async with open_ledger(site.redis_url, site.folder / "state") as ledger:
             await accept_loss(ledger, "root")
-        await site.shows(card, "Skipped, node01: the audit log was restored from an export, or lost entries")
+        await site.shows(card, "Outcome unknown, node01: the audit log was restored from an export, or lost entries")
         assert ("action.attempted" in await site.kinds(), await site.resumed()) == (False, ["node01"])
         await bot.stop()
 
