@@ -3,6 +3,7 @@
 import asyncio
 import getpass
 import json
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from diagnostics.errors import BadInput, CannotAnswer
-from handlers.cli.options import Config, Json
+from handlers.cli.options import Config, Json, silence_logs
 from handlers.typed import tidy
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ def audit(
     start, end = (time_meant(text, datetime.now(UTC)) if text else None for text in (since, until))
     query = Query(person=tidy(person).removeprefix("@"), cluster=cluster, since=start, until=end)
     hostlist = tidy(" ".join(nodes or ()))
+    known_hash = known_hash.strip().lower()
+    if known_hash and not re.fullmatch("[0-9a-f]{64}", known_hash):  # or a slip would be reported as tampering
+        raise BadInput("Give --hash all 64 digits of an entry's hash, as --verify prints it.")
     verify = verify or bool(known_hash)
     if [verify, bool(export), bool(restore), accept_loss].count(True) > 1:
         raise BadInput("Give only one of --verify, --export, --restore and --accept-loss.")
@@ -73,7 +77,7 @@ def audit(
         raise BadInput("That works on the whole log; leave out the node, person, cluster and times.")
 
     if verify:
-        work = partial(_verify, known_hash=known_hash.strip().lower(), as_json=as_json)
+        work = partial(_verify, known_hash=known_hash, as_json=as_json)
     elif restore:
         work = partial(_restore, path=restore, as_json=as_json)
     elif accept_loss:
@@ -92,18 +96,15 @@ def audit(
 
 
 async def with_ledger(config: Path | None, work: Callable[["Ledger"], Awaitable[None]], may_create: bool) -> None:
-    import structlog
+    from bot.services import has_ledger, ledger_of
+    from bot.settings import load_settings
 
-    from bot.ledger.private import never_used
-    from bot.services import ledger_of
-    from bot.settings import load_settings, secret
-
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the output is the result alone
+    silence_logs()
     settings = load_settings(config)
-    state_dir = settings.state_dir
-    # An empty answer would pass for "nothing happened".
-    if not secret("REDIS_URL") and not may_create and never_used(state_dir):
-        raise CannotAnswer(f"There is no audit log in {state_dir}; give the bot's --config, or set its REDIS_URL.")
+    if not may_create and not has_ledger(settings):  # an empty answer would pass for "nothing happened"
+        raise CannotAnswer(
+            f"There is no audit log in {settings.state_dir}; give the bot's --config, or set its REDIS_URL."
+        )
     async with ledger_of(settings) as ledger:
         await work(ledger)
 
@@ -120,9 +121,10 @@ async def _show(ledger: "Ledger", query: "Query", hostlist: str, last: int, as_j
 
 async def _export(ledger: "Ledger", query: "Query", hostlist: str, form: Format) -> None:
     from bot.ledger.export import whole_log, write_csv, write_json_lines
-    from bot.ledger.lookup import every
+    from bot.ledger.lookup import every, nodes_or_person
     from bot.ledger.store import Query
 
+    query, hostlist = await nodes_or_person(ledger, query, hostlist.split())
     end = await ledger.stored_head()
     entries = every(ledger, query, hostlist) if hostlist or query != Query() else whole_log(ledger, end)
     await (write_csv(entries, sys.stdout) if form is Format.CSV else write_json_lines(entries, end, sys.stdout))

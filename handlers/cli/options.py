@@ -1,4 +1,4 @@
-"""Options that several commands share, and the printing of a report."""
+"""Options that several commands share, and what they print."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +26,13 @@ Record = Annotated[
 Replay = Annotated[
     Path | None, typer.Option("--replay", metavar="FILE", help="Answer from a recording.", rich_help_panel=_REACH)
 ]
+
+
+def silence_logs() -> None:
+    """Left to itself, structlog would write the bot's events to standard output, in among the result."""
+    import structlog
+
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
 
 
 def print_report(report: Report, as_json: bool, cluster: str = "", *, survey: bool = False) -> None:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-import structlog
-
 from bot.approvals.annotations import slash_command
 from bot.clusters import Cluster, open_transport, site_named, sites
 from bot.people.directory import TERMINAL
@@ -23,6 +21,7 @@ from diagnostics.site import Site
 from diagnostics.system import Progress
 from diagnostics.transport.commands import Transport
 from diagnostics.transport.replay import Recorder, Replay, check_writable
+from handlers.cli.options import silence_logs
 
 Answer = TypeVar("Answer")
 
@@ -55,7 +54,6 @@ class Reach:
                 )
             return replace(report, unread=(*report.unread, *unread))
 
-        structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the output is the answer alone
         return self.ask(ask)
 
     def ask(self, question: Callable[[Cluster], Awaitable[Answer]]) -> tuple[str, Answer]:
@@ -64,6 +62,7 @@ class Reach:
             raise BadInput("Give --replay or --ssh, not both.")
         if self.record:
             check_writable(self.record)
+        silence_logs()
         return asyncio.run(self._ask(question))
 
     def site(self, settings: Settings) -> tuple[str, Site]:

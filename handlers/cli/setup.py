@@ -2,7 +2,7 @@
 
 import typer
 
-from handlers.cli.options import ClusterName, Config, Json, SshConfig, SshHost
+from handlers.cli.options import ClusterName, Config, Json, SshConfig, SshHost, silence_logs
 
 
 def serve(config: Config = None) -> None:
@@ -36,6 +36,7 @@ def check(
     from templates.reports import to_json
     from templates.terminal import show
 
+    silence_logs()
     settings = load_settings(config)
     chosen = cluster or ssh or ssh_config
     targets = dict([Reach(config, cluster, ssh, ssh_config).site(settings)]) if chosen else sites(settings)

@@ -50,6 +50,11 @@ async def test_by_node_person_and_time(entries):
     assert [row["nodes"] for row in csv.DictReader((await run("n2", "--export", "csv")).stdout.splitlines())] == ["n2"]
 
 
+async def test_a_word_that_is_a_person_means_the_same_in_an_export(entries):
+    exported = [json.loads(line)["text"] for line in (await run("kim", "--export", "jsonl")).stdout.splitlines()]
+    assert exported == await texts("kim") == [entries[0], entries[2]]
+
+
 async def test_verify_sets_the_exit_status(entries, ledger):
     assert ((result := await run("--verify")).exit_code, "whole: 3 entries" in result.stdout) == (0, True)
     await ledger.redis.xtrim(keys.STREAM, maxlen=2, approximate=False)
@@ -105,6 +110,7 @@ async def test_an_export_moves_the_log_to_a_private_redis(entries, tmp_path, mon
         (["--since", "9" * 30 + "d"], "is not a time"),
         (["n1;id"], "not a node name"),
         (["n1", "--verify"], "whole log"),
+        (["--hash", "c41a"], "64 digits"),
         (["--verify", "--export", "csv"], "only one of"),
         (["--restore", "/no/such/file"], "cannot be read"),
     ],

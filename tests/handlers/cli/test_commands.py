@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.bot.ledger.servers import RedisServer
 from tests.diagnostics.slurm.scene import recording_of
 from tests.handlers.cli.program import drainbot, findings, refusal
 
@@ -17,6 +18,14 @@ def test_json_keeps_its_contract():
     assert finding["summary"]
     assert finding["evidence"][0].keys() == {"source", "text"}
     assert finding["next_steps"][0].keys() >= {"text", "command", "host", "run_as"}
+
+
+def test_the_bots_own_log_stays_out_of_the_json_of_a_check(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "toml").write_text(f'state_dir = "{tmp_path}/file"\nclusters.demo.replay = "{REPLAY[1]}"')
+    with RedisServer() as redis:
+        done = drainbot("check", "--json", "--config", tmp_path / "toml", status=1, REDIS_URL=redis.url)
+    assert json.loads(done.stdout)["checks"]["Redis"][-1]["name"] == "State folder"
 
 
 def test_a_terminal_that_is_not_utf_8_still_gets_its_answer():
