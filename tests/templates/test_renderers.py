@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from deploy.sandbox.slack import blockkit, display
-from diagnostics.findings import Evidence, Finding, Report, Step, Unread
+from diagnostics.findings import Evidence, Finding, Report, Resume, Step, Unread
 from templates import slack
 from templates.document import document
 from templates.markdown import markdown
@@ -106,6 +106,14 @@ def test_a_command_is_never_cut():
     layout = report_document(Report(findings=(finding,)), "hpc1")
     assert "scontrol" not in in_slack(slack.message(layout))
     assert "scontrol " + "n" * 4000 in in_terminal(layout)
+
+
+def test_an_agent_is_reactivated_in_an_incidents_thread_as_in_an_answer():
+    finding = Finding(cause="mesos.agent-gone", subjects=("a1",), summary="s", resume=Resume.WILL_FAIL)
+    diagnosis = {"of": 1, "probed": 1, "report": Report(findings=(finding,))}
+    thread = document("incidents/diagnosis", findings=[(finding, True)], diagnosis=diagnosis, offers=lambda _: ())
+    for layout in (report_document(diagnosis["report"], "shop"), thread):
+        assert "A reactivation now would fail." in markdown(layout)
 
 
 def test_slack_shows_a_time_in_the_readers_zone():
