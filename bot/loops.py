@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import structlog
 
-from bot.approvals.loops import approval_loops
+from bot.approvals.deadlines import keep_deadlines
+from bot.approvals.executor import Executor
 from bot.incidents.loops import incident_loops
 from bot.ledger.sharing import Loop
 from bot.services import Services
@@ -21,9 +23,10 @@ class Loops:
     def __init__(self, services: Services, front_end: Mapping[str, Loop]) -> None:
         """`front_end` holds the loops that speak to Slack."""
         ledger, clusters = services.ledger, services.clusters
-        self._loops = {
+        self._loops: dict[str, Loop] = {
             **front_end,
-            **approval_loops(ledger, clusters),
+            "executor": Executor(ledger, clusters).run,
+            "deadlines": partial(keep_deadlines, ledger),
             **incident_loops(ledger, clusters, services.settings),
         }
         self._tasks: dict[str, asyncio.Task[None]] = {}

@@ -51,7 +51,6 @@ _JINJA.filters |= {
     "cause_title": lambda cause_id: cause(cause_id).title,
     "clip": words.clip,
     "count": words.count,
-    "duration": words.duration,
     "fold": hostlist.fold,
     "listed": words.listed,
     "moment": words.moment,

@@ -3,10 +3,10 @@
 import json
 from dataclasses import asdict, dataclass
 
+from bot.ledger import keys
 from bot.ledger.connection import plain_errors
 from bot.ledger.store import Ledger
 
-_KEY = "drainbot:follows"
 _MARK_IF_FOLLOWED = (
     "if redis.call('HEXISTS', KEYS[1], ARGV[1]) == 1 then redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) end"
 )
@@ -26,20 +26,20 @@ class Follow:
 
 async def all_follows(ledger: Ledger) -> list[Follow]:
     with plain_errors():
-        return [Follow(**json.loads(text)) for text in await ledger.redis.hvals(_KEY)]
+        return [Follow(**json.loads(text)) for text in await ledger.redis.hvals(keys.FOLLOWS)]
 
 
 async def add(ledger: Ledger, follow: Follow) -> None:
     with plain_errors():
-        await ledger.redis.hsetnx(_KEY, follow.field, json.dumps(asdict(follow)))
+        await ledger.redis.hsetnx(keys.FOLLOWS, follow.field, json.dumps(asdict(follow)))
 
 
 async def update(ledger: Ledger, follow: Follow) -> None:
     """One that was cancelled meanwhile stays cancelled."""
     with plain_errors():
-        await ledger.redis.eval(_MARK_IF_FOLLOWED, 1, _KEY, follow.field, json.dumps(asdict(follow)))
+        await ledger.redis.eval(_MARK_IF_FOLLOWED, 1, keys.FOLLOWS, follow.field, json.dumps(asdict(follow)))
 
 
 async def remove(ledger: Ledger, follow: Follow) -> None:
     with plain_errors():
-        await ledger.redis.hdel(_KEY, follow.field)
+        await ledger.redis.hdel(keys.FOLLOWS, follow.field)

@@ -2,11 +2,12 @@
 
 from bot.ledger.entries import Entry
 
-STREAM = "drainbot:ledger"  # the entries; all else is derived from them, or short-lived
+STREAM = "drainbot:ledger"  # the entries; all else is derived from them, or can be lost
 HEAD = "drainbot:head"
 IDS = "drainbot:ids"  # an entry's id: its position in the stream
 RESTORED = "drainbot:restored"  # where consumer groups start
 POLLED = "drainbot:polled"  # a cluster: when the watcher last saw it
+FOLLOWS = "drainbot:follows"  # who follows which job
 
 
 def table(name: str) -> str:

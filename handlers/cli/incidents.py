@@ -1,7 +1,6 @@
 """The handover and rca commands, which read the ledger."""
 
 import asyncio
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -31,15 +30,13 @@ def handover(
     from templates.reports import to_json
     from templates.terminal import show
 
-    def start(now: datetime) -> datetime:
-        return time_meant(since, now) if since else shift_start(load_settings(config).incidents, now)
-
     async def work(ledger: "Ledger") -> None:
         settings = load_settings(config)
+        start = time_meant(since, ledger.now()) if since else shift_start(settings.incidents, ledger.now())
         clusters = Clusters(*(Cluster(name, site) for name, site in settings.clusters.items()))
         try:
             found = await handovers(
-                ledger, start(ledger.now()), cluster, clusters, viewer=UNRESTRICTED, command=slash_command(settings)
+                ledger, start, cluster, clusters, viewer=UNRESTRICTED, command=slash_command(settings)
             )
         finally:
             await clusters.close()
