@@ -1,1 +1,1 @@
-"""Every front door: Slack, the terminal and HTTP."""
+"""The front ends: Slack, the terminal and HTTP."""

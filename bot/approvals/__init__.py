@@ -1,1 +1,1 @@
-"""The gate that every change passes: requested, decided, attempted, verified."""
+"""The way that every change goes: requested, decided, attempted, verified."""

@@ -58,7 +58,7 @@ class PinService:
                     return sentence
 
     async def _not_by(self, person: Person, cluster: Cluster, pinned: Mapping[str, Pins]) -> dict[str, Pins]:
-        """By id alone, as people choose their own names. For a pin that lacks one, its entry has it."""
+        """By id alone, as people choose their own names. It is taken from the entries, as a pin may lack it."""
         entries = await self._ledger.entries(Query(person=person.id, cluster=cluster.name, kinds={pins.SET}))
         written_by_them = (write.value for entry in entries if entry.by == person.id for write in entry.writes)
         theirs = {pins.pins_in(value)[-1] for value in written_by_them}
@@ -94,7 +94,7 @@ class PinService:
 
 
 async def _known_nodes(cluster: Cluster, text: str) -> list[str]:
-    expand(text, MOST_NODES)
+    expand(text, MOST_NODES)  # refuses too long a list before the cluster is asked
     returns = [action for action in cluster.site.offered_actions.values() if action.returns_to_service]
     if not returns:
         raise NotAllowed(f"drainbot cannot return nodes of {cluster.name} to service, so none needs a pin.")

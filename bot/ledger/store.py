@@ -69,7 +69,7 @@ class Ledger:
     """
 
     def __init__(self, connection: Connection, last_head: LastHead | None = None) -> None:
-        self.redis = connection.redis  # for this package alone
+        self.redis = connection.redis  # use it only inside `plain_errors`
         self.now: Callable[[], datetime] = lambda: datetime.now(UTC)
         self.last_head = last_head or LastHead()
         self._fails_over = connection.fails_over

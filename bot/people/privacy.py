@@ -1,4 +1,4 @@
-"""The one gate between a cluster and a reader: drainbot shows a person no more than the cluster would.
+"""Stands between a cluster and every reader: drainbot shows a person no more than the cluster would.
 
 `admit` says for whom an answer is to be worded, or refuses. `screen` takes out what its wording does not govern.
 """

@@ -66,7 +66,8 @@ class HttpSettings(Section):
 
 class Settings(Section):
     state_dir: UserPath = Field(default_factory=_default_state_dir)
-    """Where the private Redis keeps its files, when `REDIS_URL` is not set. Unset: the user's state folder."""
+    """Where the audit log's last entry is noted, and where the private Redis keeps its files when `REDIS_URL` is not
+    set. Unset: the user's state folder."""
     signatures: UserPath | None = None
     """A TOML file of the site's own log signatures and runbook links."""
     slack: SlackSettings = SlackSettings()

@@ -15,8 +15,8 @@ class ApprovalSettings(Section):
     """Ids of the users and user groups who may request a change or pin a node, beside the approvers. Unset: anybody
     in the organisation."""
     self_approval: bool = False
-    """Whether an approver who is alone may approve their own request. It takes a written reason, and is announced and
-    marked as an override."""
+    """Whether any approver may approve their own request, for when they are alone. It takes a written reason, and is
+    announced and marked as an override."""
     expire_minutes: Annotated[float, Field(gt=0, le=7 * 24 * 60)] = 60
     """How long a request stays valid. Approvers are reminded when a quarter of it is left."""
     most_nodes: Annotated[int, Field(ge=1, le=1000)] = 64

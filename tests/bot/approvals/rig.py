@@ -1,4 +1,4 @@
-"""The gate around a made-up scheduler, which shows that it knows nothing of Slurm and lets a test time any event."""
+"""Approvals for a made-up scheduler, which shows that they know nothing of Slurm and lets a test time any event."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta

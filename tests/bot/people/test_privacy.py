@@ -1,4 +1,4 @@
-"""The gate's rules. tests/live/privacy/ tries them on a real Slurm."""
+"""Who is shown what. tests/live/privacy/ tries the same rules on a real Slurm."""
 
 import asyncio
 from dataclasses import replace
