@@ -117,6 +117,7 @@ class Run:
     start: datetime | None = None
     end: datetime | None = None
     elapsed: timedelta = timedelta()  # once it has ended
+    due: datetime | None = None  # while it runs, when it reaches its time limit; a suspension puts that off
     node_list: str = ""
     failed_node: str = ""
     minutes: int = units.UNLIMITED
@@ -248,6 +249,7 @@ def _run(row: Mapping[str, str]) -> Run:
         start=start,
         end=end,
         elapsed=end - start if start and end else timedelta(),
+        due=epoch(row.get("End", "")) if state == "RUNNING" else None,
         node_list=node_list,
         failed_node=optional(row.get("FailedNode", "")) or "",
         minutes=units.minutes(row.get("Timelimit", "")),

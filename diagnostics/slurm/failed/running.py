@@ -105,18 +105,26 @@ def _troubles(
             detail += f" {first_error_sentence(case, viewer)}"
         cancel = Step("If it is not waiting on purpose, cancel it.", f"scancel {run.id}", run_as=run.user)
         yield replace(_stalled(run, "idle", elapsed, detail, cancel), confidence=Confidence.LIKELY)
-    limit = timedelta(minutes=run.minutes)
-    if run.state == "RUNNING" and limit - elapsed < min(max(limit / 10, timedelta(minutes=1)), timedelta(hours=2)):
+    limit, used = timedelta(minutes=run.minutes), _used(run, now)
+    if run.state == "RUNNING" and limit - used < min(max(limit / 10, timedelta(minutes=1)), timedelta(hours=2)):
         longer = f"scontrol update JobId={run.id} TimeLimit={units.clock(2 * run.minutes)}"
         yield cause("failure.time-limit").finding(
             [run.id],
             "near",
-            {"job": f"Job {run.id}", "left": age(limit - elapsed)},
-            detail=f"It has run for {age(elapsed)} of its {units.span(run.minutes)}.",
+            {"job": f"Job {run.id}", "left": age(limit - used)},
+            detail=f"It has run for {age(used)} of its {units.span(run.minutes)}.",
             severity=Severity.WARNING,
             blame=Blame.JOB,
             next_steps=(Step("If it needs longer, an operator can raise its limit.", longer, run_as="root"),),
         )
+
+
+def _used(run: Run, now: datetime) -> timedelta:
+    """How long it has run. Time for which it was suspended does not count against its limit."""
+    elapsed = now - (run.start or now)
+    if run.due and run.minutes < units.UNLIMITED:
+        return min(elapsed, timedelta(minutes=run.minutes) - (run.due - now))  # preemption brings its end forward
+    return elapsed
 
 
 def _stalled(run: Run, wording: str, span: timedelta, detail: str, step: Step, nodes: Sequence[str] = ()) -> Finding:
@@ -158,10 +166,10 @@ def _progress(case: Case, activity: Activity | None, now: datetime) -> str:
     run = case.run
     state = "in its prolog" if _in_prolog(case, activity) else run.state.lower().replace("_", " ")
     limit = f" of its {units.span(run.minutes)}" if run.minutes < units.UNLIMITED else ""
-    elapsed = f", and has used {age(now - run.start)}{limit}" if run.start else ""
+    used = f", and has used {age(_used(run, now))}{limit}" if run.start and run.state != "SUSPENDED" else ""
     step = failed_step(run)
     parts = [
-        f"Job {run.id} has not ended: it is {state} on {hostlist.brief(run.nodes)}{elapsed}.",
+        f"Job {run.id} has not ended: it is {state} on {hostlist.brief(run.nodes)}{used}.",
         _output(case, now),
         _cpu(activity) if activity and activity.launched else "",
         f"Its step {step.id} ended as {step.state}." if step else "",
