@@ -10,6 +10,7 @@ from typing import TypeVar
 from diagnostics import hostlist
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.findings import Finding, Outlook, Report, Unread
+from diagnostics.masking import mask
 from diagnostics.slurm.client.fence import FENCE_PREFIX
 from diagnostics.slurm.client.inventory import names_in
 from diagnostics.slurm.client.jobs import ALL_JOBS, USER_JOBS, Job, parse_jobs
@@ -96,7 +97,7 @@ async def jobs_of(system: System, transport: Transport, user: str, viewer: Viewe
 
 
 def _running(job: Job) -> str:
-    name = f'Job {job.family} ("{clip(job.name, 30)}")'
+    name = f'Job {job.family} ("{clip(mask(job.name), 30)}")'
     if job.state != "RUNNING":
         return f"{name} is {job.state.lower()}."
     if "_" in job.id:

@@ -1,5 +1,6 @@
 """A job's log is read safely whatever its owner has made of it, and a job gets an answer in every state."""
 
+import re
 import time
 from dataclasses import replace
 
@@ -79,6 +80,25 @@ async def test_a_job_that_has_not_ended(cluster, system):
     first = [(await system.why_failed(job, UNRESTRICTED)).findings[0] for job in (held, idle, busy)]
     cluster.run("ctl", f"scancel {held} {idle} {busy}")
     assert [each.cause.partition("-")[0] for each in first] == ["job.held", "failure.stalled", "failure.time"]
+
+
+async def test_time_for_which_a_job_was_suspended_is_not_time_used(cluster, system):
+    job = cluster.sbatch("-o /home/alice/paused.log -t 60")
+    cluster.wait_for("ctl", "ls /home/alice/paused.log")
+    cluster.run("ctl", f"scontrol suspend {job}; sleep 8; scontrol resume {job}")
+    before = int(cluster.run("ctl", f"squeue -hj {job} -o %M").rpartition(":")[2])
+    report = await system.why_failed(job, UNRESTRICTED)
+    after = int(cluster.run("ctl", f"squeue -hj {job} -o %M; scancel {job}").rpartition(":")[2])
+    assert before - 1 <= int(re.search(r"has used (\d+) s", report.headline)[1]) <= after + 1
+
+
+async def test_a_secret_in_a_jobs_name_is_masked(cluster, system):
+    job = cluster.sbatch("-o /home/alice/named.log -J password=hunter2")
+    cluster.wait_for("ctl", "ls /home/alice/named.log")
+    report = await system.jobs_of("alice", UNRESTRICTED)
+    cluster.run("ctl", f"scancel {job}")
+    assert f'Job {job} ("password=' in report.detail
+    assert "hunter2" not in report.detail
 
 
 async def test_why_pending_of_a_job_that_has_ended(system, ids):
