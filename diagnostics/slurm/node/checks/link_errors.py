@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from diagnostics.findings import Confidence, Evidence, Resume, Severity
+from diagnostics.findings import Confidence, Evidence, Resume, Severity, Unread
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck, usual
 from diagnostics.slurm.node.checks.links import files_by_port
@@ -51,7 +51,7 @@ def _follow_up(case: Case) -> list[Call]:
     return [COUNTERS_AGAIN()] if suspect else []
 
 
-def _rule(case: Case) -> Iterator[Observation]:
+def _rule(case: Case) -> Iterator[Observation | Unread]:
     if not (now := case.host.read(COUNTERS, Counters.parse)):
         return
     source, booted = f"link counters on {case.node.name}", case.host.identity.booted if case.host.identity else None
@@ -59,6 +59,8 @@ def _rule(case: Case) -> Iterator[Observation]:
     rising = []
     if again := case.host.read(COUNTERS_AGAIN, Counters.parse):
         rising = list(_rises(now, again, source, fewest_drops=1))
+    elif COUNTERS_AGAIN() in case.host.outputs:
+        yield Unread("a second reading of the link counters", "without it, a rise cannot be ruled out")
     elif before and not (booted and booted > before.at):
         rising = list(_rises(before, now, source, fewest_drops=_DROPS_AN_HOUR))
     yield from rising

@@ -1,10 +1,13 @@
 """Comparing nodes with their peers: what is a fault, and above all what is not."""
 
+from dataclasses import replace
+
 import pytest
 
 from diagnostics.slurm.client.fleet import Fleet, NodeKind
 from diagnostics.slurm.client.nodes import Node
 from diagnostics.slurm.node import sweep
+from diagnostics.slurm.node.checks.link_errors import COUNTERS, COUNTERS_AGAIN
 from diagnostics.slurm.node.health import probe_nodes
 from diagnostics.slurm.node.peers import choose_peers
 from diagnostics.slurm.system import Slurm
@@ -61,6 +64,19 @@ async def test_an_ordinary_difference_accuses_nobody(probe, ours, theirs):
 )
 async def test_a_node_that_lacks_what_its_peers_have_is_named(probe, ours, theirs, cause):
     assert [(each.cause, each.subjects) for each in await found(probe, ours, theirs)] == [(cause, (ODD,))]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+async def test_links_with_errors_pass_only_on_a_second_reading(status):
+    class Erring(Simulated):
+        async def _answer(self, call, host):
+            if call.command not in (COUNTERS, COUNTERS_AGAIN):
+                return await super()._answer(call, host)
+            output = replace(await super()._answer(COUNTERS(), host), stdout="net/eth0/statistics/rx_crc_errors:50\n")
+            return replace(output, status=status) if call.command is COUNTERS_AGAIN else output
+
+    report = await probe_nodes(Erring(3), [ODD])
+    assert ("a rise cannot be ruled out" in str(report.unread)) == bool(status)
 
 
 async def test_a_node_whose_peers_cannot_be_read_has_not_passed():
