@@ -35,7 +35,8 @@ async def with_approvals(
     changes = await latest_changes(ledger, cluster.name, out)
     returning = {name: action for name, action in cluster.site.offered_actions.items() if action.returns_to_service}
 
-    findings = [_with_relapses(_with_requester(finding, changes, survey), changes) for finding in report.findings]
+    untold = dict(changes)
+    findings = [_with_relapses(_with_requester(finding, changes, survey), untold) for finding in report.findings]
     findings = [part for finding in findings for part in _split_at_pins(finding, all_pins, returning, survey)]
     if command:
         findings = [_with_buttons(finding, cluster, command) for finding in findings]
@@ -60,12 +61,13 @@ def _with_requester(finding: Finding, changes: Mapping[str, Change], survey: boo
     return replace(finding, summary=worded.summary, next_steps=worded.next_steps)
 
 
-def _with_relapses(finding: Finding, changes: Mapping[str, Change]) -> Finding:
+def _with_relapses(finding: Finding, untold: dict[str, Change]) -> Finding:
+    """A node's relapse is told with its first finding only."""
     if not finding.outage or not (since := finding.outage.since) or finding.cause == BY_A_PERSON:
         return finding
     relapsed: dict[str, list[str]] = {}
     for node in finding.subjects:
-        if (change := changes.get(node)) and change.relapsed_at(since):
+        if (change := untold.pop(node, None)) and change.relapsed_at(since):
             what = f'{age(since - change.at)} after {change.requester} had it resumed ("{clip(change.note, 120)}")'
             relapsed.setdefault(what, []).append(node)
     sentences = [f"{brief(nodes)} relapsed {what}." for what, nodes in relapsed.items()]

@@ -91,5 +91,6 @@ async def test_the_requester_of_a_drain_is_who_to_ask_while_their_reason_stands(
 async def test_a_relapse_within_a_day_is_linked_to_its_resume(rig, annotate, hours, linked):
     out = outage("Kill task failed", rig.time + timedelta(hours=hours))
     await rig.carry_out(await rig.approved())
-    [found] = (await annotate(finding("n1", outage=out))).findings
+    found, second = (await annotate(finding("n1", outage=out), finding("n1", outage=out))).findings
+    assert second.history == ()
     assert found.history == (('n1 relapsed 3 h after alice had it resumed ("mended").',) if linked else ())
