@@ -86,8 +86,7 @@ def doom(node: Node, head: Head) -> Trouble | None:
     drain = "DRAIN" in node.flags and head.terminates_drained
     if node.base == "DOWN" and head.terminates_down:
         return Trouble("pcluster.instance-doomed", "out")
-    busy = node.base in ("ALLOCATED", "MIXED") or "COMPLETING" in node.flags
-    return Trouble("pcluster.instance-doomed", "draining" if busy else "out") if drain else None
+    return Trouble("pcluster.instance-doomed", "draining" if node.busy else "out") if drain else None
 
 
 def _is_managed(node: Node) -> bool:

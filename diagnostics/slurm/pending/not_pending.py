@@ -5,7 +5,7 @@ from diagnostics.findings import Report
 from diagnostics.slurm.client.history import PAST_JOBS, parse_past_jobs
 from diagnostics.slurm.client.jobs import Job
 from diagnostics.slurm.client.replies import require
-from diagnostics.slurm.client.running_config import RUNNING_CONFIG, parse_running_config
+from diagnostics.slurm.client.running_config import RUNNING_CONFIG, has_slurmdbd, parse_running_config
 from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
 from diagnostics.slurm.pending.reasons import look_up
 from diagnostics.transport.commands import Transport
@@ -49,7 +49,7 @@ async def not_in_queue(transport: Transport, subject: str) -> Report:
     if history.ok:
         raise BadInput(f"Neither Slurm's queue nor its accounting has a job {subject}; check the id and the cluster.")
     kept = settings.get("MinJobAge", "300 sec")
-    why = "could not be read" if "slurmdbd" in settings.get("AccountingStorageType", "") else "is not kept"
+    why = "could not be read" if has_slurmdbd(settings) else "is not kept"
     raise BadInput(
         f"Job {subject} is not in the queue, which drops a job {kept} after it ends, and accounting {why}; "
         "check the id and the cluster."

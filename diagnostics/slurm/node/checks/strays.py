@@ -88,7 +88,7 @@ def _rule(case: Case) -> Iterator[Observation | Unread]:
     if not any(held.values()):
         return
     owners = case.host.read(USERS_ON_NODE, lambda output: set(output.stdout.split()))
-    has_jobs = case.node.base in ("ALLOCATED", "MIXED") or "COMPLETING" in case.node.flags
+    has_jobs = case.node.busy
     theirs = [
         {(each.user, each.command) for each in found}
         for host in case.neighbours

@@ -19,6 +19,7 @@ from diagnostics.slurm.client.reservations import (
     Licence,
     Reservation,
 )
+from diagnostics.slurm.client.running_config import has_slurmdbd
 
 FLAGS_UNREAD = "a flag on its QOS could lift this, and the flags could not be read"
 ACCOUNTS_UNREAD = "an account above its own may be admitted, and those could not be read"
@@ -55,7 +56,7 @@ class Facts:
 
     @property
     def has_slurmdbd(self) -> bool:
-        return "slurmdbd" in self.config.get("AccountingStorageType", "")
+        return has_slurmdbd(self.config)
 
     @property
     def release(self) -> str:
