@@ -6,7 +6,7 @@ from contextlib import suppress
 from bot.approvals import pins
 from bot.approvals.pins import Pin, Pins
 from bot.approvals.requests import RequestEvent, open_requests
-from bot.approvals.rules import Rules, written
+from bot.approvals.rules import Rules, first_few, written
 from bot.clusters import Cluster
 from bot.ledger.entries import Draft, Record
 from bot.ledger.store import Conflict, Query
@@ -111,4 +111,4 @@ def _with(earlier: Pins, pin: Pin) -> Pins:
 
 def _others(still: Mapping[str, Pins]) -> str:
     sentences = pins.sentences(still)
-    return f". Still standing: {'; '.join(sentences[:5])}" if sentences else ""
+    return f". Still standing: {first_few(sentences)}" if sentences else ""

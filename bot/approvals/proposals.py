@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.approvals import pins
 from bot.approvals.annotations import with_approvals
 from bot.approvals.requests import LeftOut, Proposal, without_owner
-from bot.approvals.rules import Rules
+from bot.approvals.rules import Rules, first_few
 from bot.approvals.verdicts import probe, verdicts
 from bot.clusters import Cluster
 from bot.ledger.store import Ledger
@@ -79,7 +79,7 @@ class Proposer:
                 targets.append(target)
         left_out = tuple(LeftOut(fold(names), why) for why, names in names_by_why.items())
         if not targets:
-            whys = "; ".join(f"{clip(out.names, 80)}: {out.why.rstrip('.')}" for out in left_out[:5])
+            whys = first_few([f"{clip(out.names, 80)}: {out.why.rstrip('.')}" for out in left_out])
             raise NotAllowed(f"Nothing to {action.verb or action.title.lower()}. {whys or 'None was named'}.")
         limited = action.subject != "job" or "most_nodes" in settings.model_fields_set  # a release has its own limit
         if limited and len(targets) > (most := settings.most_nodes):

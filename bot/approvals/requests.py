@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from bot.ledger.entries import Draft, Entry, Record, mask_all, typed
+from bot.ledger.recovery import recovered_since
 from bot.ledger.store import Ledger, Query
 from bot.people.groups import Person
 from diagnostics.actions import Target
@@ -167,6 +168,7 @@ class Request:
     commands: dict[str, list[SentCommand]] = field(default_factory=dict)  # these two are by target
     endings: dict[str, Ending] = field(default_factory=dict)
     steps: int = 1
+    approval_may_be_lost: bool = False  # the ledger lost entries while it showed the request as waiting
 
     @property
     def id(self) -> str:
@@ -272,6 +274,8 @@ async def load(ledger: Ledger, request_id: str) -> Request:
     request = Request(made=entries[0], terms=typed(Terms, mask_all(entries[0].data)))
     for entry in entries[1:]:
         request.apply(entry)
+    if await recovered_since(ledger, request.made):
+        request.approval_may_be_lost = not (request.decision and await recovered_since(ledger, request.decision))
     return request
 
 

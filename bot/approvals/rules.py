@@ -1,6 +1,6 @@
 """Who may do what, and the record of each refusal."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 
@@ -78,6 +78,11 @@ def written(text: str) -> str:
     if len(line) > LONGEST_NOTE:
         raise BadInput(f"That is {len(line):,} characters; keep it to {LONGEST_NOTE}, and link to the rest.")
     return line
+
+
+def first_few(clauses: Sequence[str], most: int = 5) -> str:
+    """`a; b; and 3 more`."""
+    return "; ".join(clauses[:most]) + (f"; and {len(clauses) - most:,} more" if clauses[most:] else "")
 
 
 def short_hash(*parts: str) -> str:

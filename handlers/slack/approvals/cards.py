@@ -105,7 +105,7 @@ class Cards:
         proposal = request.proposal
         waiting = proposal.names if proposal.returns_to_service and not request.decision else ()
         pinned = await pins.pinned(self._ledger, proposal.cluster, waiting)
-        return self._layout("card", request, pins=pins.sentences(pinned)[:5])
+        return self._layout("card", request, pins=pins.sentences(pinned))
 
     def _layout(self, name: str, request: Request, **values: object) -> Element:
         return request_layout(name, request, approvers=self._approvers(request), **values)

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from bot.approvals.deadlines import sweep
 from bot.approvals.requests import load, open_requests
 from bot.ledger.connection import LedgerUnavailable
 from bot.ledger.recovery import accept_loss, restore
@@ -211,3 +212,29 @@ async def test_an_approval_from_an_export_is_never_acted_on(rig, tmp_path):
     await rig.executor.handle(await rig.ledger.entries(Query(), last=1))
     assert "restored from an export" in (await rig.carry_out(request))["n1"]
     assert rig.scheduler.sent == []
+
+
+@pytest.mark.parametrize("then", ["waits", "expires", "denied", "skipped"])
+async def test_a_request_whose_approval_was_lost_never_says_that_nothing_was_changed(rig, tmp_path, then):
+    async def status(request):
+        return markdown(request_layout("card", await load(rig.ledger, request.id), approvers=[])).splitlines()[0]
+
+    request, closed = await rig.ask(), await rig.ask("n2")
+    await rig.approvals.deny(KIM, closed.id, "no")
+    (tmp_path / "f").write_text("\n".join(entry.line for entry in await rig.ledger.entries(Query())))
+    await rig.approvals.approve(KIM, request.id)
+    await rig.carry_out(request)
+    await rig.ledger.redis.flushall()
+    await restore(rig.ledger, tmp_path / "f")
+    if then == "expires":
+        rig.wait(days=2)
+        await sweep(rig.ledger)
+    elif then == "denied":
+        await rig.approvals.deny(KIM, request.id, "no")
+    elif then == "skipped":
+        await rig.approvals.approve(KIM, request.id)
+        await rig.carry_out(request)
+    assert "may have been carried out before the audit log lost entries" in await status(request)
+    assert "nothing was changed" not in await status(request)
+    assert await status(closed) == "# Denied, nothing was changed: wake n2"
+    assert await status(await rig.ask("n3")) == "# alice asks to wake n3"

@@ -48,3 +48,11 @@ async def test_the_author_lifts_a_pin_that_was_stored_without_their_id(rig):
     await rig.approvals.pins.pin(ALICE, rig.cluster, "n1", "cable")
     await rig.approvals.pins.unpin(BOB, rig.cluster, "n1")
     assert await reasons(rig) == {"n1": ["cable"]}
+
+
+async def test_pins_that_a_sentence_leaves_out_are_counted(rig):
+    rig.scheduler.nodes |= {f"n{n}": replace(rig.scheduler.nodes["n1"], name=f"n{n}") for n in range(2, 8)}
+    for n in range(1, 8):
+        await rig.approvals.pins.pin(BOB, rig.cluster, f"n{n}", f"RMA {n}")
+    assert (await rig.approvals.pins.pin(ALICE, rig.cluster, "n[1-7]", "cable")).endswith("RMA 5; and 2 more")
+    await refused(rig, rig.ask("n[1-7]"), "cable; and 2 more.")

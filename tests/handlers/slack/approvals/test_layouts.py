@@ -7,7 +7,7 @@ import pytest
 from bot.approvals.requests import load
 from deploy.sandbox.slack import blockkit, display
 from diagnostics.actions import Target
-from diagnostics.findings import Resume
+from diagnostics.findings import Report, Resume, Unread
 from handlers.slack.approvals.arguments import count_nodes
 from handlers.slack.approvals.audit import _page
 from handlers.slack.approvals.cards import request_layout
@@ -62,6 +62,19 @@ async def test_a_large_request_keeps_its_buttons_and_warning_and_every_reason_ca
         read += text_of(page)
         start = next((int(button["value"].split()[0]) for button in buttons_of(page).values()), None)
     assert [name for name, reason in reasons.items() if reason.strip() not in read or f"wake {name}" not in read] == []
+
+
+async def test_a_card_counts_the_pins_and_the_unread_sources_that_it_leaves_out(rig):
+    async def why_node(nodes, remembered):
+        return Report(unread=tuple(Unread(f"source {n}", "no answer") for n in range(5)))
+
+    rig.scheduler.why_node = why_node
+    request = await rig.ask()
+    pins = [f"n1 is pinned, {n}" for n in range(7)]
+    card = text_of(slack.message(request_layout("card", request, approvers=[], pins=pins)))
+    assert ("Not read: 3 more." in card, "2 more pins" in card, "pinned, 5" in card) == (True, True, False)
+    details = text_of(slack.message(request_layout("details", request)))
+    assert ("source 4" in details, "more." in details) == (True, False)
 
 
 @pytest.mark.parametrize(
