@@ -1,6 +1,7 @@
 """The action `test` on real Slurm. Throughout each test a user's job waits for that very node."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -99,6 +100,19 @@ async def test_a_sound_node_goes_back_to_users_and_every_step_is_in_the_ledger(s
     assert scene.sent == PASSING
     entries = await scene.oncall.ledger.entries(Query(node=NODE, kinds={"action.attempted", "action.continued"}))
     assert [entry.data.get("step") for entry in entries] == [None, "submit", "resume", "return"]
+
+
+async def test_a_fence_that_stands_although_its_command_failed_is_named(scene):
+    async def times_out(calls, host=None):
+        outputs = await scene.run(calls, host)
+        if calls[0].command.id == PASSING[0]:
+            return [replace(outputs[0], status=1, stderr="Socket timed out on send/recv operation")]
+        return outputs
+
+    scene.oncall.link.run = times_out
+    ending = await scene.test()
+    assert (ending.outcome, scene.fences(), "nothing was changed" in ending.text) == ("failed", "1", False)
+    assert f"The reservation drainbot-test-{NODE} still keeps users off it" in ending.text
 
 
 async def test_a_node_that_fails_is_drained_with_its_old_reason_before_the_fence_is_lifted(scene):

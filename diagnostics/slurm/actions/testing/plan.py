@@ -52,6 +52,8 @@ class NodeTest:
         if last.status is None and last.age < IN_FLIGHT and not self._took_effect(last):
             return Verified(Result.PENDING, "waiting to see whether its last command ran")
         if last.name == FIRST_STEP and (last.status or not self.fence) and not self.progress.steps_lost:
+            if self.fence:  # scontrol can time out on a request that slurmctld goes on to serve
+                return self._stuck("it was not tested, as the command to fence it failed")
             return Verified(Result.FAILED, f"it could not be fenced, so nothing was changed ({_said(last)})")
         if not self.fence and (ending := self._ending(last)):
             return ending
