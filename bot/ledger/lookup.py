@@ -23,12 +23,13 @@ _UNITS = {"m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "wee
 class Found:
     entries: list[Entry]  # oldest first, and masked
     more: bool  # there are older ones
+    hostlist: str = ""  # the words that were taken for nodes or jobs
     loss: str = ""  # what Redis has lost, if anything
 
 
 async def latest(ledger: Ledger, query: Query, hostlist: str, most: int) -> Found:
     entries = await _merged(ledger, query, hostlist, most + 1)
-    found = Found(await compute(list, map(masked, entries[-most:])), len(entries) > most)
+    found = Found(await compute(list, map(masked, entries[-most:])), len(entries) > most, hostlist)
     try:
         await ledger.head()
     except LedgerWentBack as loss:

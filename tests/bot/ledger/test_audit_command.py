@@ -55,6 +55,11 @@ async def test_a_word_that_is_a_person_means_the_same_in_an_export(entries):
     assert exported == await texts("kim") == [entries[0], entries[2]]
 
 
+async def test_an_empty_answer_says_which_words_it_took_for_nodes(entries):
+    assert 'I looked for nodes or jobs named "today".' in " ".join((await run("kim", "today")).stdout.split())
+    assert "I looked" not in (await run("--until", "2001-02-03")).stdout
+
+
 async def test_verify_sets_the_exit_status(entries, ledger):
     assert ((result := await run("--verify")).exit_code, "whole: 3 entries" in result.stdout) == (0, True)
     await ledger.redis.xtrim(keys.STREAM, maxlen=2, approximate=False)
