@@ -126,3 +126,8 @@ def _check_spool(case: Case) -> Iterator[Observation]:
 
 
 DISKS = NodeCheck(subject="disks", probes=lambda case: [FREE_SPACE(keys="SlurmdSpoolDir TmpFS")], rule=_rule)
+UNSEEN_DISKS = NodeCheck(
+    subject="disks",
+    rule=lambda case: [Unread(disk.setting, disk.error) for disk in disks_of(case.host).values() if disk.error],
+    needed_for=(),
+)

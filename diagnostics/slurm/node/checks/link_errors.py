@@ -59,7 +59,7 @@ def _rule(case: Case) -> Iterator[Observation | Unread]:
     rising = []
     if again := case.host.read(COUNTERS_AGAIN, Counters.parse):
         rising = list(_rises(now, again, source, fewest_drops=1))
-    elif COUNTERS_AGAIN() in case.host.outputs:
+    elif _follow_up(case):
         yield Unread("a second reading of the link counters", "without it, a rise cannot be ruled out")
     elif before and not (booted and booted > before.at):
         rising = list(_rises(before, now, source, fewest_drops=_DROPS_AN_HOUR))

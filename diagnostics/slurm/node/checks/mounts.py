@@ -113,6 +113,11 @@ def mount_points(host: Host) -> list[str] | None:
     return host.read(MOUNT_STATUS, lambda output: sections(output, 2)[0].split())
 
 
+def is_local_mount(host: Host, path: str) -> bool:
+    table = host.read(MOUNT_TABLE, MountTable.parse)
+    return bool(table and path in table.mounts and _LOCAL.fullmatch(table.mounts[path].type))
+
+
 def dead_mounts(host: Host) -> list[Mount]:
     return [mount for mount in host.read(MOUNT_STATUS, _parse_status) or () if mount.remark != _ABSENT]
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from diagnostics.findings import Evidence
+from diagnostics.findings import Evidence, Unread
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck, usual
 from diagnostics.slurm.node.checks.disks import disks_of, shortage
-from diagnostics.slurm.node.checks.mounts import mount_points
+from diagnostics.slurm.node.checks.mounts import is_local_mount, mount_points
 from diagnostics.slurm.node.host import read_all
 from diagnostics.slurm.node.observation import Observation
 from diagnostics.transport.commands import Command, Output
@@ -60,7 +60,7 @@ def _parse(output: Output) -> dict[str, Directory | None]:
     return found
 
 
-def _rule(case: Case) -> Iterator[Observation]:
+def _rule(case: Case) -> Iterator[Observation | Unread]:
     if not (ours := case.host.read(SCRATCH_DIRS, _parse)):
         return
     theirs = read_all(case.neighbours, SCRATCH_DIRS, _parse)
@@ -82,7 +82,7 @@ def _rule(case: Case) -> Iterator[Observation]:
 
 def _check_open(
     case: Case, path: str, ours: dict[str, Directory | None], others: list[Directory | None]
-) -> Iterator[Observation]:
+) -> Iterator[Observation | Unread]:
     mode = usual(other.mode if other else 0 for other in others)
     if mode is None and path in _OPEN_EVERYWHERE:  # the peers do not agree, or there are none
         mode = 0o1777
@@ -91,6 +91,8 @@ def _check_open(
     found, source = ours.get(path), f"stat on {case.node.name}"
     # Where its peers have a mount and it has none, it is the check of the mounts that speaks.
     if usual(bool(other and other.mount == path) for other in others) and not (found and found.mount == path):
+        if path not in ours and is_local_mount(case.host, path):  # as when XFS has shut down after an error
+            yield Unread(path, "it is mounted, but stat fails on it, and works on the node's peers")
         return
     if found and not found.is_open:
         values = {"path": path, "found": f"{found.mode:o}", "usual": f"{mode:o}"}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
 
-from diagnostics.findings import Confidence, Evidence, Resume, Severity
+from diagnostics.findings import Confidence, Evidence, Resume, Severity, Unread
 from diagnostics.slurm.node.case import Case
 from diagnostics.slurm.node.check import NodeCheck
 from diagnostics.slurm.node.observation import Observation, Role
@@ -72,6 +72,15 @@ def _check_files(case: Case) -> Iterator[Observation]:
                 yield Observation(cause, wording, {"script": path}, evidence)
 
 
+def _unexamined(case: Case, *, closed: bool) -> Iterator[Unread]:
+    """The scripts that are `closed` to the account, or else those on which stat fails for another reason."""
+    for key in SCRIPT_OF.values():
+        for _, status in _files(case, key):
+            examined = _STATUS.fullmatch(status) or "No such file" in status
+            if not examined and ("Permission denied" in status) == closed:
+                yield Unread(key, status)
+
+
 def _flaw(path: str, status: str) -> tuple[str, str] | None:
     """The wording, and the evidence."""
     if not (found := _STATUS.fullmatch(status)):
@@ -111,5 +120,6 @@ def failed_script(case: Case, cause: str, failure: PastReason) -> Observation:
 SCRIPTS = NodeCheck(
     subject="script files",
     probes=lambda case: [SCRIPT_FILES()],
-    rule=lambda case: [*_check_running(case), *_check_files(case)],
+    rule=lambda case: [*_check_running(case), *_check_files(case), *_unexamined(case, closed=False)],
 )
+CLOSED_SCRIPTS = NodeCheck(subject="script files", rule=lambda case: _unexamined(case, closed=True), needed_for=())

@@ -1,7 +1,7 @@
 """Every check of a node. why-node, node-health and the sweep all read this table."""
 
 from diagnostics.slurm.node.checks.configuration import CONFIGURATION
-from diagnostics.slurm.node.checks.disks import DISKS
+from diagnostics.slurm.node.checks.disks import DISKS, UNSEEN_DISKS
 from diagnostics.slurm.node.checks.gpu_log import GPU_LOG
 from diagnostics.slurm.node.checks.gpu_status import GPU_STATUS
 from diagnostics.slurm.node.checks.gpus import GPUS
@@ -16,7 +16,7 @@ from diagnostics.slurm.node.checks.munge import KEY_AND_CLOCK
 from diagnostics.slurm.node.checks.munged import MUNGED
 from diagnostics.slurm.node.checks.network import NETWORK
 from diagnostics.slurm.node.checks.scratch import SCRATCH
-from diagnostics.slurm.node.checks.scripts import SCRIPTS
+from diagnostics.slurm.node.checks.scripts import CLOSED_SCRIPTS, SCRIPTS
 from diagnostics.slurm.node.checks.slurmd import SLURMD
 from diagnostics.slurm.node.checks.strays import STRAYS
 from diagnostics.slurm.node.checks.stuck import STUCK_PROCESSES
@@ -34,6 +34,7 @@ CHECKS = (
     GPU_STATUS,
     GPU_LOG,
     DISKS,
+    UNSEEN_DISKS,
     MOUNTS,
     SCRATCH,
     LINKS,
@@ -44,5 +45,6 @@ CHECKS = (
     STUCK_PROCESSES,
     STRAYS,
     SCRIPTS,
+    CLOSED_SCRIPTS,
     LOGIN,
 )

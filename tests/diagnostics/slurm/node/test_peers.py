@@ -134,3 +134,18 @@ async def test_successive_sweeps_visit_each_node_a_few_at_a_time(monkeypatch):
     first, second = [set((await system.early_warnings(number)).passed) for number in (7, 8)]
     assert (first | second, first & second) == (set(cluster.names), set())
     assert cluster.most_at_once <= sweep.NODES_AT_ONCE
+
+
+@pytest.mark.parametrize(("kind", "passes"), [("xfs", False), ("nfs4", True)])
+async def test_a_local_disk_that_is_mounted_and_gives_no_status_has_not_passed(kind, passes):
+    def edit(host, probe, stdout):
+        more = {
+            "node.mount-table": f"/scratch {kind if host == ODD else 'xfs'} /dev/nvme0n1\n",
+            "node.scratch": "on /scratch /scratch\nmode /scratch 1777\nspace /scratch 4096 9000 8000 90 80\n",
+        }
+        return stdout if (host, probe) == (ODD, "node.scratch") else stdout + more.get(probe, "")
+
+    cluster = Simulated(5, edit=edit)
+    report = await probe_nodes(cluster, cluster.names)
+    assert (ODD in report.passed) == passes
+    assert (f"/scratch on {ODD}" in [unread.source for unread in report.unread]) != passes

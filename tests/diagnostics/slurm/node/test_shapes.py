@@ -272,3 +272,33 @@ async def test_a_controller_that_is_asked_about_and_cannot_be_entered_is_not_cal
     report = await why_node(Closed(changes), "ctl")
     assert "no fault" not in report.headline
     assert "SSH on ctl" in [unread.source for unread in report.unread]
+
+
+@pytest.mark.parametrize(
+    ("probe", "setting", "subject"),
+    [("node.scripts", "Prolog", "script files"), ("node.disks", "SlurmdSpoolDir", "disks")],
+)
+async def test_what_is_behind_a_closed_directory_is_not_tested_and_is_no_bar(probe, setting, subject):
+    closed = f"{setting} /site/x stat: cannot statx '/site/x': Permission denied\n"
+    report = await why_node(Doctored({probe: closed}), "node04")
+    [finding] = report.findings
+    assert finding.resume == "ready"
+    assert subject in finding.detail.partition("Not tested:")[2]
+    assert f"{setting} on node04" in [unread.source for unread in report.unread]
+
+
+@pytest.mark.parametrize(("error", "resume"), [("Input/output error", "unknown"), ("No such file", "ready")])
+async def test_scripts_on_a_failing_disk_keep_a_node_from_being_ready_and_an_empty_folder_does_not(error, resume):
+    said = f"Epilog /site/epilog.d/* stat: cannot statx '/site/epilog.d/*': {error}\n"
+    assert (await verdict({"node.scripts": said}))[1] == resume
+
+
+async def test_suspect_links_have_not_passed_if_the_second_login_fails():
+    class Once(Doctored):
+        async def run(self, calls, host=None):
+            if any(call.command.id == "node.link-counters-again" for call in calls):
+                raise Unreachable(Barrier.NO_ANSWER, "node04 does not answer.")
+            return await super().run(calls, host)
+
+    report = await why_node(Once({"node.link-counters": "net/eth0/carrier_changes:40\n"}), "node04")
+    assert "a second reading of the link counters on node04" in [unread.source for unread in report.unread]
