@@ -81,15 +81,15 @@ def parse_job_log(output: Output) -> JobLog:
     if not started:
         return JobLog(problem="its folder did not answer in 4 s, or setpriv is missing")
     cells = rest.split(SEPARATOR)
-    return JobLog(tuple(_file(*cells[at : at + 5]) for at in range(0, len(cells), 5) if cells[at]), directives)
+    return JobLog(tuple(_file(*cells[at : at + 6]) for at in range(0, len(cells), 5) if cells[at]), directives)
 
 
-def _file(path: str, status: str = "", head: str = "", tail: str = "", middle: str = "") -> LogFile:
-    """A read that was cut short lacks its last cells."""
+def _file(path: str, status: str = "", head: str = "", tail: str = "", *rest: str) -> LogFile:
+    """A cell is whole only if another follows it. Without the whole tail, no line is known to be the last."""
     if stat := re.fullmatch(r"(\d+) (\d+)", status):
         if tail:  # the lines at the cuts are not whole
             head, tail = head.rpartition("\n")[0], tail.partition("\n")[2] or tail
-        text = "\n".join(part.rstrip("\n") for part in (head, middle, tail) if part)
-        access = Access.READ if text or stat[1] == "0" or head else Access.HUNG
+        text = "\n".join(part.rstrip("\n") for part in (head, rest[0], tail) if part) if rest else ""
+        access = Access.READ if len(rest) > 1 and (text or stat[1] == "0" or head) else Access.HUNG
         return LogFile(path, access, int(stat[1]), epoch(stat[2]), text)
     return LogFile(path, Access(status) if status in set(Access) else Access.HUNG)

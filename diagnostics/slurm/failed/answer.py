@@ -16,7 +16,7 @@ from diagnostics.slurm.client.users import PRIVATE, jobs_are_hidden
 from diagnostics.slurm.failed.case import Case, Failure
 from diagnostics.slurm.failed.failures import find_failures, look_into, unread_of
 from diagnostics.slurm.failed.logs import read_cases
-from diagnostics.slurm.failed.record import judge
+from diagnostics.slurm.failed.record import failed_step, judge
 from diagnostics.slurm.failed.running import why_running
 from diagnostics.slurm.failed.wording import finding, ran
 from diagnostics.slurm.pending.answer import why_pending
@@ -58,7 +58,9 @@ async def _one_job(transport: Transport, asked: Subject, viewer: Viewer) -> Repo
     if asked.component and not (runs := [run for run in runs if run.id == name]):
         raise BadInput(f"Job {asked.job} has no part {asked.component}; ask about {asked.job} itself.")
     if len(runs) > 1 and not runs[0].task:  # the parts of a heterogeneous job end together, with their script
-        runs = [next((run for run in runs if run.state in ("NODE_FAIL", "OUT_OF_MEMORY")), runs[0])]
+        telling = [run for run in runs if run.state in ("NODE_FAIL", "OUT_OF_MEMORY")]
+        telling += [run for run in runs if runs[0].state == "COMPLETED" and failed_step(run)]
+        runs = (telling or runs)[:1]
     if len(runs) == 1 and runs[0].size == 1:
         report = await _one_run(transport, runs[0], viewer, records.at)
     else:
@@ -70,7 +72,7 @@ async def _one_run(transport: Transport, run: Run, viewer: Viewer, now: datetime
     earlier = await _earlier_failure(transport, run, viewer, now)
     if run.waiting:
         report = await why_pending(transport, run.id, viewer)
-        headline = "" if earlier else f"Job {run.id} has not failed: it has yet to start."
+        headline = "" if earlier else _waits(run.id, [run])
         # Slurm holds a job that could not be launched, so being back in the queue may not be enough.
         stuck = [each.next_steps for each in report.findings[:1] if each.outlook is not Outlook.WAITING]
         steps = stuck[0] if stuck else (Step("There is no need to submit it again: it is back in the queue."),)
@@ -88,6 +90,13 @@ async def _one_run(transport: Transport, run: Run, viewer: Viewer, now: datetime
         headline="" if findings else f"Job {run.id} {ended} {ran(run)}".strip() + ".",
         unread=tuple(unread_of(failures, viewer)),
     )
+
+
+def _waits(name: str, runs: Sequence[Run]) -> str:
+    if requeued := next((run for run in runs if run.restarts or run.earlier), None):
+        task = f" Ask about a task, such as {requeued.id}, for its earlier run." if requeued.id != name else ""
+        return f"Job {name} is back in the queue after a requeue.{task}"
+    return f"Job {name} has not failed: it has yet to start."
 
 
 async def _siblings(transport: Transport, run: Run) -> list[Run]:
@@ -120,7 +129,7 @@ async def _array(transport: Transport, name: str, runs: Sequence[Run], viewer: V
     total = sum(run.size for run in runs)
     if not failures and all(run.waiting for run in runs):
         report = await why_pending(transport, name, viewer)
-        return replace(report, headline=f"Job {name} has not failed: it has yet to start.")
+        return replace(report, headline=_waits(name, runs))
     findings = []
     for failure in failures:
         size = sum(case.run.size for case in failure.cases)

@@ -60,6 +60,7 @@ async def read_context(
         _probe(transport, probed if now - run.end < _STILL_THE_SAME else ()),
         _read_simultaneous(transport, run, run.end) if verdict.cause in SHARED_SERVICES else _nothing(),
     )
+    told = {each.why for each in probe.unread}  # such as a refused login
     return replace(
         records,
         runs=(*records.runs, *siblings),
@@ -68,7 +69,7 @@ async def read_context(
         faults=probe.faults,
         passed=probe.passed,
         simultaneous=simultaneous.simultaneous,
-        unread=records.unread + (probe.unread or kernel.unread),
+        unread=(*records.unread, *probe.unread, *(each for each in kernel.unread if each.why not in told)),
     )
 
 

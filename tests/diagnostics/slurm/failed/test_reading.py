@@ -4,14 +4,16 @@ from datetime import timedelta
 
 import pytest
 
+from diagnostics.findings import Report, Unread
 from diagnostics.slurm.client.job_logs import Access
 from diagnostics.slurm.client.runs import Exit, JobStep
+from diagnostics.slurm.failed import answer, context
 from diagnostics.slurm.failed.failures import find_failures, unread_of
-from diagnostics.slurm.failed.logs import read_cases
+from diagnostics.slurm.failed.logs import read_cases, unread_in
 from diagnostics.slurm.failed.running import why_running
 from diagnostics.transport.commands import Output
 from diagnostics.viewer import UNRESTRICTED
-from tests.diagnostics.slurm.failed.test_judging import at, run
+from tests.diagnostics.slurm.failed.test_judging import at, passed, run
 
 NOW = at(30)
 IDLE = "0 2 0\n0 2 0\n"
@@ -72,3 +74,50 @@ async def test_the_node_that_failed_need_not_be_among_the_jobs_any_more():
     step = JobStep(id="0", state="NODE_FAIL", exit=Exit(1))
     [failure] = await find_failures(Replies(), [run(node="n1", failed_node="n2", steps=(step,))], NOW)
     assert (failure.run.id, failure.verdict.nodes) == ("1", ("n2",))
+
+
+@pytest.mark.parametrize(
+    ("cells", "last_line", "noted"),
+    [
+        (["start\n"], "", True),
+        (["start\n", "\nnear the end\n"], "", True),
+        (["start\n", "\nend\n", ""], "end", True),
+        (["start\n", "\nend\n", "", ""], "end", False),
+    ],
+    ids=["in the head", "in the tail", "in the search", "whole"],
+)
+async def test_a_log_whose_read_was_cut_short_does_not_pass_for_whole(cells, last_line, noted):
+    said = "\0".join(["", "/home/ann/slurm-1.out", f"9000000 {at(1).timestamp():.0f}", *cells])
+    [case] = await read_cases(Replies({"slurm.job-log": said}), [run(number="1")])
+    assert (case.last_line, any(unread_in(case, UNRESTRICTED))) == (last_line, noted)
+
+
+async def test_a_gap_in_the_probe_does_not_hide_that_the_kernel_log_was_not_read(monkeypatch):
+    async def probe(*_):
+        return Report(unread=(Unread("Prolog on n1", "Permission denied"),))
+
+    monkeypatch.setattr(context, "probe_nodes", probe)
+    failures = await find_failures(Replies(log("/home/ann/slurm-1.out", 1)), [run(number="1")], NOW)
+    assert {"Prolog on n1", "kernel log"} <= {each.source for each in unread_of(failures, UNRESTRICTED)}
+
+
+async def ask(monkeypatch, *runs):
+    async def pending(*_):
+        return Report()
+
+    monkeypatch.setattr(answer, "latest_runs", lambda *_: runs)
+    monkeypatch.setattr(answer, "why_pending", pending)
+    return await answer.why_failed(Replies({"slurm.queued-runs": ""}), "1", UNRESTRICTED)
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+@pytest.mark.parametrize("ids", [["1"], ["1_1", "1_2"]], ids=["job", "array"])
+async def test_a_job_that_was_requeued_is_not_said_never_to_have_started(monkeypatch, ids, restarts):
+    waiting = [run(job, "", state="PENDING", start=None, end=None, restarts=restarts) for job in ids]
+    assert ("has not failed" in (await ask(monkeypatch, *waiting)).headline) == (not restarts)
+
+
+async def test_a_heterogeneous_job_has_not_succeeded_if_a_step_of_a_later_part_failed(monkeypatch):
+    step = JobStep(id="0", state="FAILED", exit=Exit(3))
+    report = await ask(monkeypatch, passed("1+0", "n1", 0), passed("1+1", "n2", 0, steps=(step,)))
+    assert [finding.subjects for finding in report.findings] == [("1+1",)]
