@@ -1,6 +1,7 @@
 """Reads jobs, and what each asks for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -211,6 +212,18 @@ def gres_list(text: str, per: Per) -> list[Gres]:
     matches = filter(None, map(_GRES.fullmatch, text.split(",")))
     found = [Gres(match["name"], units.number(match["count"] or "1"), per) for match in matches]
     return [gres for gres in found if gres.count and gres.name not in ("cpu", "none") and "/" not in gres.name]
+
+
+def gres_totals(wanted: Iterable[Gres], nodes: int, tasks: int = 1) -> dict[str, int]:
+    """By TRES. Types add up under the plain name, while counts per node, job and task describe the same devices."""
+    by_scope: dict[tuple[str, Per], int] = {}
+    totals: dict[str, int] = {}
+    for gres in wanted:
+        total = gres.count * {"job": 1, "task": tasks}.get(gres.per, nodes)
+        for name in (f"gres/{name}" for name in {gres.name, gres.name.partition(":")[0]}):
+            by_scope[name, gres.per] = by_scope.get((name, gres.per), 0) + total
+            totals[name] = max(by_scope[name, gres.per], totals.get(name, 0))
+    return totals
 
 
 def licence_counts(text: str) -> tuple[tuple[str, int], ...]:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from diagnostics.slurm.client import units
-from diagnostics.slurm.client.jobs import family_of, gres_list, licence_counts
+from diagnostics.slurm.client.jobs import family_of, gres_list, gres_totals, licence_counts
 from diagnostics.slurm.client.table import columns, epoch, optional, rows
 from diagnostics.transport.commands import WORD, WORDS, Command, Output
 
@@ -154,9 +154,8 @@ def _running_job(row: dict[str, str], now: datetime) -> RunningJob:
     """The allocated TRES list only the GPUs and licences that accounting tracks, so the request fills in the rest."""
     allocated = units.tres(row["tres-alloc"])
     asked = {f"license/{name}": count for name, count in licence_counts(optional(row["Licenses"]) or "")}
-    for gres in (*gres_list(row.get("tres-per-node", ""), "node"), *gres_list(row.get("tres-per-job", ""), "job")):
-        total = gres.count * (allocated.get("node", 1) if gres.per == "node" else 1)
-        asked |= {f"gres/{gres.name}": total, f"gres/{gres.name.partition(':')[0]}": total}
+    if gres := gres_list(row.get("tres-per-node", ""), "node") + gres_list(row.get("tres-per-job", ""), "job"):
+        asked |= gres_totals(gres, allocated.get("node", 1))
     end = epoch(row["EndTime"])
     endless = row.get("TimeLimit") == "UNLIMITED" or (end and end > now + NO_TIME_LIMIT)
     return RunningJob(

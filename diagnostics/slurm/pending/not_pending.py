@@ -13,10 +13,11 @@ from diagnostics.words import clip, count, listed, moment
 
 
 def not_pending(subject: str, jobs: list[Job]) -> str:
-    if len(jobs) > 1 and "_" in jobs[0].id:
+    jobs = [job for job in jobs if job.id == subject] or jobs
+    if len(jobs) > 1:
         states = [job.state.lower().replace("_", " ") for job in jobs]
         counts = [f"{states.count(state):,} {state}" for state in sorted(set(states))]
-        return f"Job {subject} has no pending tasks: {listed(counts)}."
+        return f"Job {subject} has no pending {'tasks' if '_' in jobs[0].id else 'parts'}: {listed(counts)}."
     job = jobs[0]
     if job.active:
         where = f" on {clip(job.node_list, 100)}" if job.node_list else ""

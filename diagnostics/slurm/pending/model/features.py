@@ -18,6 +18,10 @@ def counts(expression: str) -> dict[str, int]:
     return {} if "|" in expression else {name: int(count) for name, count in _COUNTED.findall(expression)}
 
 
+def named(expression: str) -> set[str]:
+    return set(re.findall(r"[^&|,()\[\]*]+", expression))
+
+
 def all_alike(expression: str) -> list[str]:
     """`[a|b]`: every node must have the same one of these. Any other expression leaves one choice, which is empty."""
     match = _ALIKE.fullmatch(expression)

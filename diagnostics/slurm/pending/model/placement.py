@@ -12,7 +12,7 @@ from typing import Any
 
 from diagnostics import hostlist
 from diagnostics.slurm.client.inventory import NodeGroup, names_in, node_count, within, without
-from diagnostics.slurm.client.jobs import Gres, Request
+from diagnostics.slurm.client.jobs import Gres, Request, gres_totals
 from diagnostics.slurm.client.units import UNLIMITED, size
 from diagnostics.slurm.pending.model import features
 from diagnostics.slurm.pending.model.facts import Facts
@@ -86,7 +86,8 @@ class Placement:
 
     @property
     def gpus_per_node(self) -> int:
-        return max((least_per_node(gres) for gres in self.request.gres if gres.name.startswith("gpu")), default=0)
+        gpus = (gres for gres in self.request.gres if gres.name.partition(":")[0] == "gpu")
+        return max(map(least_per_node, gpus), default=0)
 
     @property
     def cpus_per_node(self) -> int:
@@ -235,11 +236,7 @@ class Placement:
         return len(self.required) == self.request.nodes and self.nodes_needed(named) is None
 
     def _gres_charge(self) -> dict[str, int]:
-        charge: dict[str, int] = {}
-        for gres in self.request.gres:
-            total = gres.count * {"job": 1, "task": self.request.tasks}.get(gres.per, self.nodes)
-            for name in {gres.name, gres.name.partition(":")[0]}:
-                charge[f"gres/{name}"] = max(total, charge.get(f"gres/{name}", 0))
+        charge = gres_totals(self.request.gres, self.nodes, self.request.tasks)
         for name in sorted({name for group in self.suitable for name in group.gres}) if self.whole_nodes else ():
             if total := self._smallest_sum(_gres_on(name)):
                 charge[f"gres/{name}"] = max(total, charge.get(f"gres/{name}", 0))

@@ -61,8 +61,11 @@ def _judge(condition: Condition, parents: list[Job], queue: Queue, first_obstacl
         }
         return Obstacle("job.dependency", "delay", Outlook.WAITING, values)
     if not waiting:
-        state = "is running" if any(parent.active for parent in parents) else "has just ended"
-        limited = [parent for parent in parents if parent.active and parent.request.minutes < units.UNLIMITED]
+        states = sorted({parent.state for parent in parents if parent.active})
+        state = "is running" if "RUNNING" in states else f"is {states[-1].lower()}" if states else "has just ended"
+        # The end of a job that is suspended or completing says nothing of when it will be gone.
+        timed = [parent for parent in parents if parent.state in ("RUNNING", "CONFIGURING")]
+        limited = [parent for parent in timed if parent.request.minutes < units.UNLIMITED]
         end = max((parent.end for parent in limited if parent.end), default=None)
         ends = f"Its time limit runs out at {moment(end)}." if end else ""
         values |= {"parent": condition.target or parents[0].id, "state": state, "ends": ends}

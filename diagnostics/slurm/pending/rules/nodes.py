@@ -8,6 +8,7 @@ from diagnostics import hostlist
 from diagnostics.findings import Evidence, Outlook, Step
 from diagnostics.slurm.client import units
 from diagnostics.slurm.client.inventory import NodeGroup, node_count, within
+from diagnostics.slurm.pending.model import features
 from diagnostics.slurm.pending.model.obstacles import Obstacle
 from diagnostics.slurm.pending.model.placement import Placement, least_per_node
 from diagnostics.slurm.pending.model.updates import JobUpdate, Quantity, exact_nodes
@@ -48,8 +49,8 @@ def _quoted_shapes(place: Placement) -> tuple[Evidence, ...]:
     shapes: dict[str, list[str]] = {}
     for group in place.all_nodes:
         gres = "".join(f" Gres={name}:{number}" for name, number in group.gres.items())
-        features = f" Features={','.join(sorted(group.features))}" if group.features else ""
-        shapes.setdefault(f"CPUs={group.cpus} RealMemory={group.memory_mb}{gres}{features}", []).extend(group.names)
+        active = f" Features={','.join(sorted(group.features))}" if group.features else ""
+        shapes.setdefault(f"CPUs={group.cpus} RealMemory={group.memory_mb}{gres}{active}", []).extend(group.names)
     rows = [f"{hostlist.brief(names)} {shape}" for shape, names in shapes.items()]
     return tuple(Evidence("sinfo", row) for row in rows[:_MOST_QUOTED])
 
@@ -64,10 +65,11 @@ def _inactive_features(place: Placement) -> Obstacle | None:
         if not place.suits(replace(group, features=group.features - group.inactive_features))
     ]
     names = sorted(name for group in groups for name in group.names)
-    inactive = {name for group in groups for name in group.inactive_features if name in place.request.features}
+    inactive = {name for group in groups for name in group.inactive_features} & features.named(place.request.features)
     settings: dict[str, list[str]] = {}
     for group in groups:
-        settings.setdefault(",".join(sorted(group.features)), []).extend(group.names)
+        wanted = group.features - (group.inactive_features - inactive)
+        settings.setdefault(",".join(sorted(wanted)), []).extend(group.names)
     commands = [
         shlex.join(["scontrol", "update", f"NodeName={hostlist.fold(nodes)}", f"ActiveFeatures={active}"])
         for active, nodes in settings.items()

@@ -192,7 +192,10 @@ def _quoted(job: Job, facts: Facts) -> list[Evidence]:
         "NumNodes": request.nodes,
         "NumCPUs": request.cpus,
         f"MinMemory{'Node' if request.memory_per == 'node' else request.memory_per.upper()}": f"{request.memory_mb}M",
-        **{f"TresPer{gres.per.title()}": f"{gres.name}:{gres.count}" for gres in request.gres},
+        **{
+            f"TresPer{per.title()}": ",".join(f"{gres.name}:{gres.count}" for gres in request.gres if gres.per == per)
+            for per in dict.fromkeys(gres.per for gres in request.gres)
+        },
         "Licenses": ",".join(f"{name}:{number}" for name, number in request.licences),
         "Features": request.features,
         "ReqNodeList": request.required,

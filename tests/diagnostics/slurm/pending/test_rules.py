@@ -251,3 +251,39 @@ def test_units():
     assert units.tres("cpu=4,mem=1.5G,gres/gpu:a100=2") == {"cpu": 4, "mem": 1536, "gres/gpu:a100": 2}
     assert units.clock(units.minutes("2-03:04:00")) == "2-03:04:00"
     assert units.minutes("UNLIMITED") == units.UNLIMITED
+
+
+TWO_TYPES = (Gres("gpu:a100", 2, "node"), Gres("gpu:v100", 1, "node"))
+TWO_TYPE_NODES = replace(GPU_NODES, gres={"gpu": 4, "gpu:a100": 2, "gpu:v100": 2})
+
+
+def test_every_gres_is_quoted():
+    [found] = explain(job(gres=TWO_TYPES), cluster(groups=[TWO_TYPE_NODES]))
+    assert "TresPerNode=gpu:a100:2,gpu:v100:1" in found.evidence[1].text
+
+
+def test_gpus_of_two_types_add_up_towards_a_limit():
+    [found] = explain(job(gres=TWO_TYPES), cluster({("MaxTRESPJ", "gres/gpu"): Cap(2)}, [TWO_TYPE_NODES]))
+    assert found.outlook == "never"
+    assert "it asks for 3 GPUs" in found.summary
+
+
+def test_a_gres_whose_name_begins_with_gpu_is_no_gpu():
+    facts = cluster(groups=[replace(GPU_NODES, gres={"gpu": 4, "gpumem": 80_000})])
+    asked = job(gres=(Gres("gpu", 1, "node"), Gres("gpumem", 20_000, "node")), cpus_per_gpu=4)
+    assert explain(asked, facts)[0].outlook == "waiting"
+
+
+def test_only_the_feature_that_it_asks_for_is_named_and_switched_on():
+    nodes = replace(GPU_NODES, features=frozenset({"ib"}), inactive_features=frozenset({"avx", "avx512"}))
+    [found] = explain(job(features="avx512"), cluster(groups=[nodes]))
+    assert "avx " not in found.summary
+    assert any((step.command or "").endswith(" ActiveFeatures=avx512,ib") for step in found.next_steps)
+
+
+@pytest.mark.parametrize(("state", "ends"), [("RUNNING", True), ("SUSPENDED", False), ("COMPLETING", False)])
+def test_a_job_that_it_depends_on_is_not_always_running(state, ends):
+    parent = replace(job(6), state=state, end=NOW + timedelta(hours=1))
+    [found] = explain(job(reason="Dependency", dependency="afterok:6(unfulfilled)"), cluster(), parent)
+    assert found.summary.endswith(f"and that is {state.lower()}.")
+    assert ("time limit runs out" in found.detail) == ends

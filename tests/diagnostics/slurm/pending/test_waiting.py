@@ -7,7 +7,7 @@ import pytest
 
 from diagnostics.slurm.client.accounting import Cap
 from diagnostics.slurm.client.jobs import Gres
-from diagnostics.slurm.client.queue import Load, PlannedJob, RunningJob
+from diagnostics.slurm.client.queue import Load, PlannedJob, RunningJob, parse_load
 from diagnostics.slurm.client.reservations import Reservation, parse_licences
 from diagnostics.slurm.pending.rules.judge import Judge
 from diagnostics.slurm.pending.wording.summaries import summarise
@@ -104,3 +104,12 @@ def test_a_summary_does_not_pass_the_askers_jobs_off_as_the_clusters():
     jobs = [job()]
     assert summarise(jobs, Judge(cluster(), jobs), "", ALICE).headline.startswith("You may see 1 pending job")
     assert summarise(jobs, Judge(cluster(), jobs), "alice", ALICE).headline.startswith("alice has 1 pending job")
+
+
+@pytest.mark.parametrize(
+    ("per_node", "per_job"), [("gres:gpu:a100:2,gres:gpu:v100:1", "N/A"), ("gres:gpu:1", "gres:gpu:6")]
+)
+def test_a_running_job_holds_all_the_gpus_that_it_asked_for(per_node, per_job):
+    row = f"RUNNING|(null)|None|9|5|0|g[1-2]|{per_node}|{per_job}|1:00|9|bob|1|lab|normal|main|(null)|0|cpu=2,node=2|"
+    [found] = parse_load(Output(source="", at=NOW, status=0, stdout=row.replace("|", "\0"))).running
+    assert found.tres["gres/gpu"] == 6
