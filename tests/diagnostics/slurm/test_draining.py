@@ -36,3 +36,16 @@ async def test_hidden_jobs_are_not_taken_for_none(level, sees_all):
     assert ("Empty by" in draining.detail) == sees_all
     assert ("No running job would run into it" in maintenance.detail) == sees_all
     assert any("PrivateData" in unread.why for unread in report.unread) != sees_all
+
+
+@pytest.mark.parametrize("state", ["RUNNING", "COMPLETING"])
+async def test_a_job_that_has_outstayed_its_end_gives_no_time(state):
+    replies = {
+        "slurm.unwell-nodes": NODES,
+        "slurm.reservations": MAINTENANCE,
+        "slurm.occupants": OWN_JOB + f"8|bob|{state}|10:00|{NOW - 3600}|(null)|n1|\n".replace("|", "\0"),
+        "slurm.running-config": "PrivateData  = none\n",
+    }
+    draining, maintenance = (await Slurm(Replies(replies)).drain_report("")).findings
+    assert "No time can be given for it to be empty" in draining.detail
+    assert "Would run into it: bob's job 8" in maintenance.detail
