@@ -85,14 +85,16 @@ async def jobs_of(system: System, transport: Transport, user: str, viewer: Viewe
     """Those that run are named in the detail, and those that wait have why-pending's findings."""
     waiting = await system.why_pending(f"user:{user}", viewer)  # which also refuses a user who is unknown or hidden
     jobs = [job for job in await _read_jobs(transport, USER_JOBS(user=user)) if _counts(job, "", viewer)]
-    running = list({job.family: job for job in jobs if job.active}.values())
+    active = {job.family: job for job in jobs if job.active}
+    running = list((active | {job.family: job for job in jobs if job.state == "RUNNING"}).values())
+    scope = "" if viewer.sees_job(user) else " that you may see"
     if not running:
-        return waiting if waiting.findings else replace(waiting, headline=f"{user} has no job in the queue.")
+        return waiting if waiting.findings else replace(waiting, headline=f"{user} has no job in the queue{scope}.")
     sentences = [_running(job) for job in running[:_MOST_RUNNING_NAMED]]
     if rest := running[_MOST_RUNNING_NAMED:]:
         sentences.append(f"Also running: {listed([job.family for job in rest])}.")
     pending = len({job.family for job in jobs if job.pending})
-    headline = f"{user} has {count(len(running), 'job')} running, and {pending or 'none'} pending."
+    headline = f"{user} has {count(len(running), 'job')} running, and {pending or 'none'} pending{scope}."
     return replace(waiting, headline=headline, detail=" ".join(sentences))
 
 
@@ -102,6 +104,8 @@ def _running(job: Job) -> str:
         return f"{name} is {job.state.lower()}."
     if "_" in job.id:
         return f"{name} is an array, and has tasks running."
+    if "+" in job.id:
+        return f"{name} is heterogeneous, and has parts running."
     until = f", until {moment(job.end)} at the latest" if job.end else ""
     return f"{name} is running on {clip(job.node_list, 40)}{until}."
 
