@@ -8,6 +8,7 @@ from bot.incidents.records import (
     BY_A_PERSON,
     IN_SERVICE,
     SEVERAL,
+    SILENT,
     Absence,
     Incident,
     IncidentEvent,
@@ -17,7 +18,7 @@ from bot.incidents.records import (
 )
 from bot.incidents.watch.attribution import BotAction
 from bot.incidents.watch.lifecycle import is_symptom
-from bot.incidents.watch.relapses import SILENCE_AFTER_RESUME, is_returning, note_return
+from bot.incidents.watch.relapses import SILENCE_AFTER_RESUME, blame_returns, is_returning, note_return
 from bot.incidents.watch.state import ClusterState
 from diagnostics.findings import Resume, Severity
 from diagnostics.hostlist import brief
@@ -33,6 +34,10 @@ def observe(
     """`returns` says when each node came back, if the watcher was away."""
     out, known = {node.name: node for node in survey.out}, dict(state.absences)
     was_out = {name: absence for name, absence in known.items() if not absence.back_at}
+    # A fault that is resumed before it has an incident counts against the resume before, while that is the latest.
+    unplaced = {name: a for name, a in state.members(None).items() if a.reason and not a.deliberate}
+    blame_returns(state, [name for name in maybe_resumed(unplaced, survey) if unplaced[name].cause != SILENT])
+
     dropped = {name: _dropped(state, node, known.get(name)) for name, node in out.items() if name not in was_out}
     for absence, nodes in nodes_by_value(dropped).items():
         state.absences |= dict.fromkeys(nodes, absence)
@@ -131,7 +136,8 @@ def _changed(state: ClusterState, node: NodeOut, old: Absence) -> Absence:
     by_a_person = BY_A_PERSON in (old.cause, incident and incident.cause)
     if not (not new.reason if by_a_person else old.deliberate):
         # A resume erases the reason, but if the node has no incident yet, that reason must still choose it.
-        return replace(new, cause=old.cause) if old.reason and not (new.reason or incident) else new
+        erased = not new.reason and (old.reason or is_returning(state, node.name))
+        return replace(new, cause=old.cause) if erased and not incident else new
     earlier = (*old.earlier, Phase(state.now, old.is_planned, old.incident))
     return replace(new, incident=None, came_from=old.incident or old.came_from, planned=None, earlier=earlier)
 

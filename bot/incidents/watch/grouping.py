@@ -21,7 +21,7 @@ from bot.incidents.records import (
 from bot.incidents.watch.lifecycle import diagnose, is_symptom, reopen
 from bot.incidents.watch.paging import call, note_relapse
 from bot.incidents.watch.probes import MOST_PROBED, Probe
-from bot.incidents.watch.relapses import blame_returns, is_returning
+from bot.incidents.watch.relapses import blame_returns, is_returning, was_resumed
 from bot.incidents.watch.state import ClusterState
 from diagnostics.findings import Finding, Resume, Severity
 from diagnostics.hostlist import brief
@@ -40,16 +40,26 @@ class Label:
 
 def waiting(state: ClusterState) -> dict[str, Absence]:
     """The nodes that need an incident. One short spell is no incident: a good resume causes one."""
-    return {n: a for n, a in state.members(None).items() if not a.back_at or a.spells > 1 or n in state.flags}
+    unplaced = state.members(None).items()
+    return {n: a for n, a in unplaced if not a.back_at or a.spells > 1 or n in state.flags or _relapsed(state, n)}
+
+
+def _relapsed(state: ClusterState, node: str) -> bool:
+    """Whether a resume erased the very fault of the node's last incident."""
+    label = _label(state.absences[node], None)
+    is_named = label.origin is Origin.FAULT and label.cause != SILENT
+    return is_named and was_resumed(state, node) and bool(_same_as_last(state, node, label))
 
 
 def group(state: ClusterState, probe: Probe) -> None:
     faulty = probe.faulty()
     wanted = waiting(state).keys() | (faulty & state.members(None).keys())
     labels = _labels({node: state.absences[node] for node in probe.nodes if node in wanted}, probe)
-    for node in labels.keys() - faulty:
-        if is_returning(state, node) and labels[node].cause == state.absences[node].cause:  # the probe found no other
-            del labels[node]
+    returning = {n for n in labels if is_returning(state, n) and labels[n].cause == state.absences[n].cause}
+    probed = returning.intersection(probe.sample)
+    most_failed = 2 * len(probed & faulty) > len(probed)  # those that were not probed go with the majority
+    for node in (probed if most_failed else returning) - faulty:
+        del labels[node]
     rest: dict[str, Label] = {}
     for label, nodes in sorted(nodes_by_value(labels).items(), key=lambda item: -len(item[1])):
         for number, some in _destinations(state, label, nodes).items():
@@ -155,7 +165,7 @@ def _open(state: ClusterState, label: Label, nodes: list[str], probe: Probe) -> 
     state.record(IncidentEvent.OPENED, text, nodes, number, data={"paged": call(state, number)})
     if label.origin is Origin.FAULT:
         diagnose(state, number, probe.about(nodes))
-        _blame_returns(state, nodes)
+        _blame_returns(state, nodes, probe)
 
 
 def _join(state: ClusterState, number: int, nodes: list[str], probe: Probe) -> None:
@@ -178,7 +188,7 @@ def _join(state: ClusterState, number: int, nodes: list[str], probe: Probe) -> N
         diagnose(state, number, probe.about(nodes))
     elif again:
         note_relapse(state, number)
-    _blame_returns(state, [*again, *new])
+    _blame_returns(state, [*again, *new], probe)
 
 
 def _began(state: ClusterState, nodes: list[str]) -> datetime:
@@ -186,9 +196,16 @@ def _began(state: ClusterState, nodes: list[str]) -> datetime:
     return min(a.earlier[-1].until if (a := state.absences[node]).earlier else a.out_at for node in nodes)
 
 
-def _blame_returns(state: ClusterState, nodes: list[str]) -> None:
-    """An alert alone does not show that a node has failed."""
-    blame_returns(state, [node for node in nodes if state.absences[node].cause != BY_AN_ALERT])
+def _blame_returns(state: ClusterState, nodes: list[str], probe: Probe) -> None:
+    """An alert alone does not show that a node has failed, nor does a fault that was seen before the resume."""
+    for_a_fault = [node for node in nodes if state.absences[node].cause != BY_AN_ALERT]
+    blame_returns(state, [node for node in for_a_fault if not _resumed_since(state, node, probe)])
+
+
+def _resumed_since(state: ClusterState, node: str, probe: Probe) -> bool:
+    if state.absences[node].back_at:
+        return was_resumed(state, node) and node not in state.flags
+    return is_returning(state, node) and was_resumed(state, node, after=probe.started)
 
 
 def _assign(state: ClusterState, number: int, nodes: list[str]) -> None:

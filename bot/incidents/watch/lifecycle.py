@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from bot.incidents.records import SEVERAL, UNLISTED, Diagnosis, Incident, IncidentEvent, Origin, nodes_by_value
+from bot.incidents.records import SEVERAL, SILENT, UNLISTED, Diagnosis, Incident, IncidentEvent, Origin, nodes_by_value
 from bot.incidents.watch.paging import call, note_relapse
 from bot.incidents.watch.probes import MOST_PROBED, Probe
+from bot.incidents.watch.relapses import is_returning
 from bot.incidents.watch.state import ClusterState
 from bot.people.privacy import screen
 from diagnostics.causes import catalogue
@@ -29,9 +30,13 @@ def is_symptom(cause: str, of: str) -> bool:
 
 def diagnose(state: ClusterState, number: int, probe: Probe) -> None:
     """Records a probe's findings, if they differ from the last."""
-    incident, leading = state.incidents[number], probe.leading()
+    incident, faulty = state.incidents[number], tuple(sorted(probe.faulty()))
+    leading = {
+        node: finding
+        for node, finding in probe.leading().items()
+        if finding.cause != SILENT or node in faulty or _silence_lasts(state, node, probe)
+    }
     causes = {node: finding.cause for node, finding in leading.items()}
-    faulty = tuple(sorted(probe.faulty()))
     flags = {state.flags[node].cause for node in probe.sample if node in state.flags}
     found = [f for f in probe.report.findings if f in leading.values() or f.cause in flags]
     found += [finding for finding in probe.report.findings if not finding.subjects]  # about the whole cluster
@@ -49,6 +54,13 @@ def diagnose(state: ClusterState, number: int, probe: Probe) -> None:
         news = is_first or not causes.items() <= incident.diagnosed.items()
     data = Diagnosis(report=probe.report, probed=len(probe.sample), of=len(probe.nodes), news=news)
     _record_findings(state, number, found, causes, data)
+
+
+def _silence_lasts(state: ClusterState, node: str, probe: Probe) -> bool:
+    """A probe may catch the moment of silence that follows a resume, which says nothing about the fault."""
+    absence = state.absences[node]
+    is_over = absence.back_at or (absence.cause != SILENT and absence.seen_at > probe.started)
+    return not (is_over or is_returning(state, node))
 
 
 def diagnose_blind(state: ClusterState, number: int, probe: Probe) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bot.incidents.records import IncidentEvent, Origin, nodes_by_value
 from bot.incidents.resumes import Return
@@ -21,12 +21,18 @@ def note_return(state: ClusterState, nodes: Iterable[str], words: str) -> None:
         state.returns[node] = (*state.returns.get(node, ()), Return(state.now, words))[-MOST_KEPT:]
 
 
+def was_resumed(state: ClusterState, node: str, after: datetime | None = None) -> bool:
+    """Whether the node's latest return to service came in its latest outage, or else after the given time."""
+    returns = state.returns.get(node, ())[-1:]
+    return any(one.at > after if after else one.at >= state.absences[node].out_at for one in returns)
+
+
 def is_returning(state: ClusterState, node: str) -> bool:
     """Whether the node shows no more than the silence that follows a good resume."""
-    absence, returns = state.absences[node], state.returns.get(node)
-    if absence.reason or absence.back_at or not returns:
+    absence = state.absences[node]
+    if absence.reason or absence.back_at:
         return False
-    return absence.out_at <= returns[-1].at and state.now - returns[-1].at < SILENCE_AFTER_RESUME
+    return was_resumed(state, node) and was_resumed(state, node, after=state.now - SILENCE_AFTER_RESUME)
 
 
 def blame_returns(state: ClusterState, nodes: Iterable[str]) -> None:
@@ -41,7 +47,7 @@ def blame_returns(state: ClusterState, nodes: Iterable[str]) -> None:
         state.credit(absence.incident, names, "")
         when = f"failed again {age(after)} after" if after else "stayed out after"
         text = f"{brief(names)} {when} {last.words}, which therefore did not hold."
-        state.record(IncidentEvent.RELAPSED, text, names, absence.incident)
+        state.record(IncidentEvent.RELAPSED, text, names, absence.incident or absence.came_from)
 
 
 def blame_futile_returns(state: ClusterState) -> None:

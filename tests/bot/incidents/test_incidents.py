@@ -7,6 +7,7 @@ import pytest
 
 from bot.incidents import responses, silences
 from bot.incidents.records import SEVERAL, IncidentEvent, Origin
+from bot.incidents.resumes import returns_of
 from bot.incidents.status import status_of
 from bot.incidents.watch.probes import MOST_PROBED
 from diagnostics.errors import BadInput, CannotAnswer
@@ -95,6 +96,27 @@ async def test_a_probe_that_only_repeats_the_silence_after_a_resume_opens_no_inc
     rig.system.hide("n1")
     await rig.poll(2, seconds=10)
     assert ([one.cause for one in await rig.incidents()], await rig.calls()) == (["node.epilog-failed"], 1)
+
+
+@pytest.mark.parametrize("silent_polls", [0, 3])
+async def test_a_relapse_that_is_resumed_before_its_probe_counts_against_the_earlier_resume(rig, silent_polls):
+    await resume_before_the_probe(rig, node_access=True)
+    await rig.poll(silent_polls, seconds=10)
+    rig.system.hide("n1")
+    await rig.poll(3, seconds=10)
+    [incident] = await rig.incidents()
+    assert (incident.reopenings, bool(incident.resolved), await rig.calls()) == (1, True, 1)
+    assert [one.held for one in (await returns_of(rig.ledger, "hpc1", ["n1"]))["n1"]] == [False, True]
+
+
+@pytest.mark.parametrize(("dead", "told"), [("n[001-100]", 100), ("n001", 1)])
+async def test_resumed_nodes_beyond_the_sample_go_with_most_of_it(rig, dead, told):
+    rig.system.drain("n[001-100]")
+    await rig.poll()
+    rig.system.show("n[001-100]")
+    rig.system.fail(dead, SILENT)
+    await rig.poll(2, seconds=10)
+    assert [(len(one.nodes), one.paging.size) for one in (await rig.incidents())[1:]] == [(told, told)]
 
 
 @pytest.mark.parametrize("node_access", [True, False])
