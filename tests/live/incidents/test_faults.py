@@ -4,9 +4,17 @@ import asyncio
 
 import pytest
 
-from bot.incidents.records import IncidentEvent
+from bot.incidents.records import IncidentEvent, absences
+from tests.live.incidents.scene import SECONDS
 
 pytestmark = pytest.mark.long
+
+
+async def seen(scene, node, condition):
+    """Until the watcher's record of the node, or None, meets the condition."""
+    async with asyncio.timeout(SECONDS):
+        while not condition((await absences(scene.ledger, "lab")).get(node)):
+            await asyncio.sleep(0.3)
 
 
 async def test_unrelated_faults_get_a_thread_each_and_ten_flaps_no_other(scene):
@@ -24,9 +32,11 @@ async def test_unrelated_faults_get_a_thread_each_and_ten_flaps_no_other(scene):
     for flap in range(1, 11):
         await scene.shell("scontrol update NodeName=node03 State=RESUME")
         await scene.recorded("node03", IncidentEvent.RESUMED, times=flap)
+        if flap == 1:  # polls may miss its moments in service, and only one that they see makes a relapse
+            await seen(scene, "node03", lambda absence: not absence or absence.back_at)
         await asyncio.to_thread(cluster.sbatch, "-w node03 -t 1", script="true")
-        await scene.recorded("node03", IncidentEvent.OUT, IncidentEvent.CHANGED, times=flap + 1)
-        await asyncio.to_thread(cluster.wait_for, "ctl", "sinfo -h -n node03 -o %E | grep Epilog")
+        await seen(scene, "node03", lambda absence: absence and not absence.back_at and "Epilog" in absence.reason)
+        await scene.message("This is happening again")
     await scene.shows(flapping, "node03 drained")
     key = await scene.message("node01: MUNGE keys differ", top_level=True)
     stopped = await scene.message("node02: slurmd is not running", top_level=True)
