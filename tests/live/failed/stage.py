@@ -92,6 +92,8 @@ def submit(cluster, cases):
     output = cluster.run("ctl", "timeout 300 bash /root/stage.sh >/root/staged 2>&1; cat /root/staged")
     ids = dict(line.split()[1:] for line in output.splitlines() if line.startswith("staged "))
     assert ids.keys() == {case.name for case in cases}, output
+    # On 22.05, accounting has only a stub of a short job until the controller sends the rest, every 5 seconds.
+    cluster.wait_for("ctl", f"sacct -nXPj {max(ids.values(), key=int)} -o SubmitLine | grep sbatch")
     settle(cluster)
     return ids
 

@@ -65,7 +65,7 @@ async def test_only_the_owner_and_operators_are_quoted_the_log(system, ids):
 
 
 async def test_the_suggested_command_runs_as_printed(cluster, system, ids):
-    [step] = (await stage.ask(system.transport, ids["memory-hidden"])).findings[0].next_steps
+    [step] = (await system.why_failed(ids["memory-hidden"], UNRESTRICTED)).findings[0].next_steps
     again = cluster.run("ctl", step.command, user=step.run_as).split()[-1]
     asked = cluster.run("ctl", f"squeue -hj {again} -t all -o %m; scancel {again}").strip()  # it may have ended
     assert f"--mem={asked} " in step.command
