@@ -126,6 +126,7 @@ def _check_spool(case: Case) -> Iterator[Observation]:
 
 
 DISKS = NodeCheck(subject="disks", probes=lambda case: [FREE_SPACE(keys="SlurmdSpoolDir TmpFS")], rule=_rule)
+# Lists every unmeasured disk as not tested. Only those that DISKS reports keep a node from being ready.
 UNSEEN_DISKS = NodeCheck(
     subject="disks",
     rule=lambda case: [Unread(disk.setting, disk.error) for disk in disks_of(case.host).values() if disk.error],
