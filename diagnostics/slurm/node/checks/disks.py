@@ -17,9 +17,12 @@ FREE_SPACE = Command(
     "node.disks",
     rf"""{READ_CONF}
     for key in $keys; do
-      path=$(setting "$key")
+      case $key in
+        SlurmdSpoolDir) path=$(setting slurmdspooldir /var/spool/slurmd) ;;
+        TmpFS) path=$(setting tmpfs /tmp) ;;
+        StateSaveLocation) path=$(setting statesavelocation) ;;
+      esac
       case $path in *%*) path=$(echo "$path" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g") ;; esac
-      case $key in TmpFS) : "${{path:=/tmp}}" ;; SlurmdSpoolDir) : "${{path:=/var/spool/slurmd}}" ;; esac
       [ -z "$path" ] || echo "$key $path" $(stat -L -c '%U %a' "$path" 2>&1 && stat -f -c '%S %b %a %c %d' "$path" &&
         findmnt -n -o OPTIONS -T "$path" | {{ while read -r options; do top=$options; done
           for option in ro noexec; do case ,$top, in *,$option,*) echo $option ;; esac; done; }})

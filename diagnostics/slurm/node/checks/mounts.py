@@ -20,11 +20,14 @@ from diagnostics.words import listed
 # one waiting gets no second. What fstab mounts at boot and is not there is listed too.
 MOUNT_STATUS = Command(
     "node.mounts",
-    r"""awk 'NR <= 2000 { print $2 }' /proc/self/mounts; printf %s "$mark"
-    network='nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|panfs|wekafs|9p|fuse[.].*'
-    awk -v types="^($network)$" '{ for (i = 1; i <= 2; i++) sub(/\/$/, "", $i) } NR == FNR { up[$1]; up[$2]; next }
-      $1 !~ /^#/ && $3 ~ types && $4 !~ /noauto/ && !($1 in up || $2 in up) { print $2, $3, $1, "not mounted" }' \
-      /proc/self/mounts /etc/fstab 2>/dev/null
+    r"""network='nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|panfs|wekafs|9p|fuse[.].*'
+    awk -v types="^($network)$" -v mark="$mark" 'function trim() { sub(/\/$/, "", $1); sub(/\/$/, "", $2) }
+      NR <= 2000 { print $2 }
+      { trim(); up[$1]; up[$2] }
+      END { printf "%s", mark
+        while ((getline <"/etc/fstab") > 0) { trim()
+          if ($1 !~ /^#/ && $3 ~ types && $4 !~ /noauto/ && !($1 in up || $2 in up)) print $2, $3, $1, "not mounted" } }
+      ' /proc/self/mounts
     remote=$(awk -v types="^($network|fuse)$" '$3 ~ types && $3 !~ /gvfs|portal|lxcfs/ && $2 !~ /\\/ && !seen[$2]++ &&
       ++n <= 60 { print $2, $3, $1 }' /proc/self/mounts)
     [ -n "$remote" ] || exit 0

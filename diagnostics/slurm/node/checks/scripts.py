@@ -19,11 +19,12 @@ from diagnostics.words import age, listed, moment
 SCRIPT_FILES = Command(
     "node.scripts",
     rf"""{READ_CONF}
-    for key in Prolog Epilog; do for path in $(settings $key); do
+    examine() {{ for path in $2; do
       status=$(stat -L -c '%a %Z' "$path" 2>&1)
       flaw=$(sed -nE 's/^#!.*\r$/crlf/p; s/^#! *(\/\S*).*/\1/p; q' "$path" 2>/dev/null)
-      case $flaw in /*) case $(stat -L "$flaw" 2>&1) in *'No such file'*) ;; *) flaw= ;; esac ;; esac
-      echo "$key $path $status" $flaw; done; done""",
+      case $flaw in /*) [ ! -e "$flaw" ] && stat -L "$flaw" 2>&1 | grep -q 'No such file' || flaw= ;; esac
+      echo "$1 $path $status" $flaw; done; }}
+    examine Prolog "$(settings prolog)"; examine Epilog "$(settings epilog)" """,
     label="prolog and epilog",
     seconds=10,
 )

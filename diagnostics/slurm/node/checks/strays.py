@@ -20,11 +20,13 @@ from diagnostics.words import listed
 # slurmstepd or are in its cgroup. This account's newest are the probes. Arguments may be secret, so none is printed.
 JOBLESS = Command(
     "node.jobless-processes",
-    r"""ps -eo pid=,ppid=,uid=,user:32=,rss=,pcpu=,etimes=,cgroup:400=,comm= --sort=-rss | awk -v me="$(id -u)" '
+    r"""ps -eo pid=,ppid=,uid=,user:32=,rss=,pcpu=,etimes=,cgroup:400=,comm= --sort=-rss | awk -v self=$$ '
       { parent[$1] = $2; uid[$1] = $3; job[$1] = $9 == "slurmstepd" || $8 ~ /slurmstepd\.scope|\/job_[0-9]/
-        probe = $3 == me && ($7 < 60 || $7 > 1e9)
-        order[NR] = $1; row[$1] = $5 && !probe ? $1 " " $3 " " $4 " " $5 " " $6 " " $7 " " $9 : "" }
-      END { for (pid in uid) { for (up = pid; up > 1 && !job[up]; up = parent[up]) ;
+        young[$1] = $7 < 60 || $7 > 1e9
+        order[NR] = $1; row[$1] = $5 ? $1 " " $3 " " $4 " " $5 " " $6 " " $7 " " $9 : "" }
+      END { me = uid[self]
+        for (pid in uid) { if (young[pid] && uid[pid] == me) row[pid] = ""
+          for (up = pid; up > 1 && !job[up]; up = parent[up]) ;
           if (up > 1) { row[pid] = ""; if (uid[pid]) busy[uid[pid]] } }
         for (n = 1; n <= NR && shown < 80; n++) if (row[order[n]] != "" && !(uid[order[n]] in busy)) {
           print row[order[n]]; shown++ } }'""",

@@ -11,24 +11,32 @@ from diagnostics.transport.commands import Command, Output
 
 FETCHED = "/run/slurm/conf/slurm.conf"  # where a configless slurmd keeps what the controller sent
 
-# Sets $conf, and defines `files` (a file and what it includes), `settings` (all values of a key) and `setting`.
+# Sets $conf, and reads it once: `load FILE` adds a file and what it includes to $files, and their keys to $lines.
+# `settings KEY` prints all values of a key, and `setting KEY [DEFAULT]` the one that counts. Keys are in lower case.
 READ_CONF = r"""
 conf=
 first() { for f; do [ -f "$f" ] && conf=$f && return; done; }
 first "$SLURM_CONF" /etc/slurm/slurm.conf /etc/slurm-llnl/slurm.conf /run/slurm/conf/slurm.conf ||
   first "$(b=$(command -v sinfo); echo "${b%/bin/*}")/etc/slurm.conf" /usr/local/etc/slurm.conf \
     /cm/shared/apps/slurm/var/etc/*/slurm.conf
-files() {
+files= lines=
+load() {
   [ -r "$1" ] && [ ${#2} -lt 4 ] || return 0
-  echo "$1"
-  for i in $(sed -nE 's/%c/*/g; s/^\s*include\s+"?([^" #\r]+).*/\1/Ip' "$1"); do
-    case $i in /*) ;; *) i=${conf%/*}/$i ;; esac
-    for j in $i; do (files "$j" "$2."); done
+  files="$files $1"
+  for line in $(sed -nE ':join; /^[^#]*\\\s*$/ { N; s/\\\s*\n//; b join }
+    /^\s*(NodeName|NodeSet|DownNodes|PartitionName|Name)\s*=/Id
+    /^\s*include\s/I { s/%c/*/g; s/\s*\w+/include=/ }
+    s/^\s*(\w+)\s*=\s*"?([^"#[:space:]]*).*/\L\1\E=\2/p' "$1"); do
+    case $line in
+      include=/*) for f in ${line#*=}; do load "$f" "$2."; done ;;
+      include=?*) for f in ${conf%/*}/${line#*=}; do load "$f" "$2."; done ;;
+      *) lines="$lines $line" ;;
+    esac
   done
 }
-confs=$(files "$conf")
-settings() { sed -nE "s/^\s*($1)\s*=\s*\"?([^\"#[:space:]]*).*/\2/Ip" $confs /dev/null; }
-setting() { sed -nE "/^\s*($1)\s*=\s*\"?([^\"#[:space:]]*).*/I { s//\2/; h }; \$ { x; p }" $confs /dev/null; }
+load "$conf"
+settings() { for line in $lines; do case $line in "$1"=*) echo "${line#*=}" ;; esac; done; }
+setting() { last=; for line in $lines; do case $line in "$1"=*) last=${line#*=} ;; esac; done; echo "${last:-$2}"; }
 """
 
 
@@ -36,12 +44,13 @@ setting() { sed -nE "/^\s*($1)\s*=\s*\"?([^\"#[:space:]]*).*/I { s//\2/; h }; \$
 CONFIG_FILES = Command(
     "node.config-files",
     rf"""{READ_CONF}
-    gres=$(files "${{conf%/*}}/gres.conf")
-    text=$(for f in $confs $gres $(files "${{conf%/*}}/cgroup.conf"); do
+    confs=$files files=; load "${{conf%/*}}/gres.conf"; gres=$files; load "${{conf%/*}}/cgroup.conf"
+    text=$(for f in $confs $files; do
       printf '\001%s\001' "$f"; sed -E 's/^(\s*\w*Pass\s*=).*/\1hidden/I' "$f"; done)
     sum=$(printf %s "$text" | cksum); echo "sum=${{sum% *}}"; echo "conf=$conf"
-    echo devices=$(ls -d /dev/nvidia* $(sed -E 's/#.*//' $gres /dev/null | grep -oE '/dev/[A-Za-z0-9_/.-]*' |
-      sed 's/$/*/') 2>/dev/null)
+    printf devices=
+    for stem in /dev/nvidia $(sed 's/#.*//' $gres /dev/null | grep -oE '/dev/[A-Za-z0-9_/.-]*'); do
+      for device in "$stem"*; do [ ! -e "$device" ] || printf '%s ' "$device"; done; done; echo
     [ "${{sum% *}}" = "$known" ] || printf %s "$text" | sed "s/\x01/$mark/g" """,
     {"known": "[0-9]{1,10}"},
     label="slurm.conf",

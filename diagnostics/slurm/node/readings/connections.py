@@ -31,9 +31,9 @@ ROUTE = Command(
     rf"""said=$(timeout 6 scontrol show config 2>&1)
     echo "$said" | sed -nE 's/^HASH_VAL += (\w+).*/hash=\1/p; s/^SLURM_VERSION += /version=/p' | grep . && exit
     {READ_CONF}{CONNECT}
-    target=$(settings 'SlurmctldHost|ControlAddr' | head -n 1); target=${{target:-$(setting ControlMachine)}}
-    target=${{target%%,*}}; target=${{target#*\(}}; target=${{target%\)}}
-    port=$(setting SlurmctldPort); port=${{port%-*}}; port=${{port:-6817}}
+    set -- $(settings slurmctldhost; settings controladdr; settings controlmachine)
+    target=${{1%%,*}}; target=${{target#*\(}}; target=${{target%\)}}
+    port=$(setting slurmctldport 6817); port=${{port%-*}}
     address=$(resolve "$target")
     echo "target=$target"; echo "port=$port"; echo "address=$address"
     [ -z "$address" ] || echo "connection=$(connect "$address" "$port")"
@@ -46,8 +46,7 @@ ROUTE = Command(
 REACH = Command(
     "node.reach",
     rf"""{READ_CONF}{CONNECT}
-    usual=$(setting SlurmdPort)
-    scontrol --all -o show node "$nodes" | awk -v usual="${{usual:-6818}}" '/^NodeName=/ {{
+    scontrol --all -o show node "$nodes" | awk -v usual="$(setting slurmdport 6818)" '/^NodeName=/ {{
       addr = ""; port = usual
       for (i = 2; i <= NF && $i !~ /^(OS|RealMemory)=/; i++) {{
         if ($i ~ /^NodeAddr=/) addr = substr($i, 10); else if ($i ~ /^Port=/) port = substr($i, 6) }}

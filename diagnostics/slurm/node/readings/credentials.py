@@ -13,7 +13,8 @@ from diagnostics.words import clip
 
 _MUNGE = rf"""{READ_CONF}
 command -v unmunge >/dev/null || {{ echo "munge and unmunge are not installed" >&2; exit 127; }}
-socket=$(setting AuthInfo | sed -nE 's/^(.*socket=)?(\/[^,]*).*/--socket=\2/p')
+socket=$(setting authinfo); socket=${{socket##*socket=}}
+case $socket in /*) socket=--socket=${{socket%%,*}} ;; *) socket= ;; esac
 """
 
 

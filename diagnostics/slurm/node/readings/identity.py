@@ -8,13 +8,19 @@ from diagnostics.slurm.node.readings.config_files import READ_CONF
 from diagnostics.slurm.node.readings.text import number, pairs
 from diagnostics.transport.commands import Command, Output
 
+# The kernel lists the listening sockets first. Reading on would make it walk its whole table of connections.
 IDENTITY = Command(
     "node.identity",
     rf"""echo "now=$(date +%s)"; echo "host=$(uname -n)"; echo "addresses=$(hostname -I)"
     read -r up _ </proc/uptime; echo "uptime=${{up%.*}}"
     {READ_CONF}
-    user=$(setting SlurmUser); echo "slurm_user=$user"; echo "slurm_uid=$(timeout 3 id -u "${{user:-root}}")"
-    echo ports=$(awk '$4 == "0A" {{ sub(/.*:/, "", $2); print $2 }}' /proc/net/tcp*)""",
+    user=$(setting slurmuser); echo "slurm_user=$user"; echo "slurm_uid=$(timeout 3 id -u "${{user:-root}}")"
+    printf ports=
+    for table in /proc/net/tcp*; do
+      while read -r _ near _ state _; do
+        case $state in 0A) printf '%s ' "${{near#*:}}" ;; [0-9]*) break ;; esac
+      done <"$table"
+    done""",
     label="host name, clock and ports",
 )
 

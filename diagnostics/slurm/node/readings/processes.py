@@ -9,15 +9,21 @@ from diagnostics.transport.commands import Command, Output
 # A busy process is often in state D for a moment, so those are watched for up to a second.
 # SIGKILL is bit 0x100 of the masks.
 # This account's slurmd under a shell is one of these probes, and no daemon.
-# Only root's commands are printed, and only their first words: a user's arguments may be secret.
+# Commands are read only if a Slurm daemon has started something. Only root's are printed, and only their first words: a
+# user's arguments may be secret.
 PROCESSES = Command(
     "node.processes",
     r"""all=$(ps -eo pid=,ppid=,user:32=,stat=,etimes=,comm=) || exit
-    echo "$all" | awk -v me="$(id -un)" '$3 == me && $6 ~ /^(sh|timeout)$/ { shell[$1] }
-      $2 != 2 && ($4 ~ /^D/ || $1 == 1 || $6 ~ /^(slurm|munged)/) { row[NR] = $0; parent[NR] = $2 }
-      END { for (n = 1; n <= NR; n++) if (n in row && !(parent[n] in shell && row[n] ~ / slurmd$/)) print row[n] }'
-    printf %s "$mark"
-    ps -u root -o pid=,ppid=,etimes=,args= | awk '$2 > 2 { print $1, $2, $3, $4, $5 ~ /^\// ? $5 : "" }'
+    echo "$all" | awk -v self=$$ '{ pid[NR] = $1; parent[$1] = $2; user[$1] = $3; name[$1] = $6 }
+      $2 != 2 && ($4 ~ /^D/ || $1 == 1 || $6 ~ /^(slurm|munged)/) { row[NR] = $0 }
+      END { for (n = 1; n <= NR; n++) { up = parent[pid[n]]
+          probe = name[pid[n]] == "slurmd" && name[up] ~ /^(sh|timeout)$/ && user[up] == user[self]
+          if (n in row && !probe) print row[n]
+          if (name[up] ~ /^slurm/) started = 1 }
+        exit !started }'
+    idle=$?; printf %s "$mark"
+    [ $idle = 1 ] ||
+      ps -u root -o pid=,ppid=,etimes=,args= | awk '$2 > 2 { print $1, $2, $3, $4, $5 ~ /^\// ? $5 : "" }'
     printf %s "$mark"
     waiting=$(echo "$all" | awk '$2 != 2 && $4 ~ /^D/ && $5 > 2 && $6 != "stat" && ++n <= 200 {
       print "/proc/" $1 "/status" }')
