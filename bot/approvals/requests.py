@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from bot.ledger.entries import Draft, Entry, Record, mask_all, typed
-from bot.ledger.recovery import recovered_since
+from bot.ledger.recovery import recovered_between, recovered_since
 from bot.ledger.store import Ledger, Query
 from bot.people.groups import Person
 from diagnostics.actions import Target
@@ -274,8 +274,10 @@ async def load(ledger: Ledger, request_id: str) -> Request:
     request = Request(made=entries[0], terms=typed(Terms, mask_all(entries[0].data)))
     for entry in entries[1:]:
         request.apply(entry)
-    if await recovered_since(ledger, request.made):
-        request.approval_may_be_lost = not (request.decision and await recovered_since(ledger, request.decision))
+    if request.decision:
+        request.approval_may_be_lost = await recovered_between(ledger, request.made, request.decision)
+    else:
+        request.approval_may_be_lost = await recovered_since(ledger, request.made)
     return request
 
 

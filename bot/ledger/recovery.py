@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -14,13 +15,14 @@ from bot.ledger import keys
 from bot.ledger.connection import LedgerWentBack, plain_errors
 from bot.ledger.entries import BadEntry, Draft, Entry, Head, LaterFormat, milliseconds, seal
 from bot.ledger.export import END
-from bot.ledger.store import PAGE, RECOVERY, Ledger
+from bot.ledger.store import PAGE, RECOVERY, Ledger, Query
 from bot.ledger.verify import link_fault
 from diagnostics.errors import BadInput, CannotAnswer
 from diagnostics.words import count
 
 RESTORED, LOSS_ACCEPTED = "ledger.restored", "ledger.loss-accepted"
 _NO_DEADLINE = 2**40
+_CLOCKS_DIFFER = timedelta(hours=1)  # a recovery may be run on another host than the bot
 
 log = structlog.get_logger()
 
@@ -67,6 +69,14 @@ async def recovered_since(ledger: Ledger, entry: Entry) -> bool:
     """Whether entries that followed this one may have been lost."""
     recovery = (await ledger.record(RECOVERY.table, RECOVERY.key)).value
     return bool(recovery and recovery["seq"] > entry.seq)
+
+
+async def recovered_between(ledger: Ledger, first: Entry, last: Entry) -> bool:
+    """Whether entries that belonged between these two may have been lost."""
+    if not await recovered_since(ledger, first):
+        return False
+    around = Query(kinds=(RESTORED, LOSS_ACCEPTED), since=first.at - _CLOCKS_DIFFER, until=last.at + _CLOCKS_DIFFER)
+    return any(first.seq < entry.seq < last.seq for entry in await ledger.entries(around))
 
 
 async def _record_recovery(ledger: Ledger, draft: Draft, head: Head, last_seen: Head) -> Entry:

@@ -238,3 +238,6 @@ async def test_a_request_whose_approval_was_lost_never_says_that_nothing_was_cha
     assert "nothing was changed" not in await status(request)
     assert await status(closed) == "# Denied, nothing was changed: wake n2"
     assert await status(await rig.ask("n3")) == "# alice asks to wake n3"
+    await accept_loss(rig.ledger, "root")  # a later recovery takes no doubt away
+    assert "may have been carried out" in await status(request)
+    assert "nothing was changed" in await status(closed)
