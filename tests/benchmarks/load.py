@@ -49,7 +49,7 @@ async def measure(cluster, job):
             for number in range(1, FOLLOWED + 1):
                 await follows.add(ledger, Follow(user=slack.alice.id, cluster="lab", job=str(number)))
         await asyncio.sleep(UNASKED_SECONDS)
-        print(f"Before any question: peak {megabytes(bot):.0f} MB", flush=True)
+        print(f"Before any question: peak {megabytes(bot.process.pid):.0f} MB", flush=True)
 
         def send():
             acks.append(asyncio.create_task(timed(slack.alice.command(question(chance, job)))))
@@ -65,9 +65,10 @@ async def measure(cluster, job):
                 await asyncio.sleep(1 / A_SECOND)
             files = len(list(Path(f"/proc/{bot.process.pid}/fd").iterdir()))
             state = "frozen" if frozen else "answering"
-            print(f"Minute {minute + 1}, {state}: {megabytes(bot, 'VmRSS'):.0f} MB, {files} open files", flush=True)
+            memory = megabytes(bot.process.pid, "VmRSS")
+            print(f"Minute {minute + 1}, {state}: {memory:.0f} MB, {files} open files", flush=True)
         slowest = max(await asyncio.gather(*acks))
-        peak = megabytes(bot)
+        peak = megabytes(bot.process.pid)
         await bot.stop()
         print(f"{len(acks):,} commands; slowest ack {slowest:.2f} s; peak {peak:.0f} MB; violations {slack.violations}")
         frozen_from, thawed_at = began[FROZEN.start], began[FROZEN.stop]

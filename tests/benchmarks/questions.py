@@ -54,7 +54,7 @@ async def measure(cluster, job, nodes):
         await asyncio.to_thread(cluster.wait_for, "ctl", silent)
         all_out = await in_turns(lambda: uncached("/drain-report", "nodes out"), partial(by_hand, ALL_NODES))
         report(f"{nodes:,} nodes, /drain-report with all of them not responding", *all_out)
-        return owner, megabytes(bot)
+        return owner, megabytes(bot.process.pid)
 
 
 def main(version):

@@ -65,8 +65,8 @@ async def in_turns(*contenders, rounds=ROUNDS):
     return [statistics.median(column) for column in zip(*seconds, strict=True)]
 
 
-def megabytes(bot, measure="VmHWM"):
-    return int(re.search(rf"{measure}:\s+(\d+)", Path(f"/proc/{bot.process.pid}/status").read_text())[1]) / 1024
+def megabytes(pid, measure="VmHWM"):
+    return int(re.search(rf"{measure}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 def report(work, ours, baseline, unit="ms"):

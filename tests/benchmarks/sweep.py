@@ -4,8 +4,8 @@ In the simulation the bot's own work takes real time, and waiting is skipped.
 """
 
 import asyncio
+import os
 import random
-import resource
 import selectors
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,7 +16,7 @@ from diagnostics.slurm.node.sweep import NODES_AT_ONCE, SWEEPS_TO_COVER
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.slurm.system import Slurm
 from tests.benchmarks.probing import NODES, beside_clush
-from tests.benchmarks.rig import report
+from tests.benchmarks.rig import megabytes, report
 from tests.diagnostics.slurm.node.simulated import Simulated
 
 SIMULATED_NODES = 10_000
@@ -72,7 +72,7 @@ async def one_hour():
         f"the longest {max(took):.0f} s of its 600; "
         f"{cluster.visits.total():,} logins, {cluster.most_at_once} at once; "
         f"{cluster.asked_of_login.total():,} commands on the login host; {time.process_time():.0f} s of CPU, "
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most"
+        f"{megabytes(os.getpid()):.0f} MB at most"
     )
 
 
