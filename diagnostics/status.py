@@ -39,6 +39,7 @@ class NodeTrouble:
 class UserLoad:
     user: str
     running: int
+    suspended: int
     pending: int
     gpus: int
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
@@ -86,15 +86,17 @@ async def jobs_of(system: System, transport: Transport, user: str, viewer: Viewe
     waiting = await system.why_pending(f"user:{user}", viewer)  # which also refuses a user who is unknown or hidden
     jobs = [job for job in await _read_jobs(transport, USER_JOBS(user=user)) if _counts(job, "", viewer)]
     active = {job.family: job for job in jobs if job.active}
-    running = list((active | {job.family: job for job in jobs if job.state == "RUNNING"}).values())
+    started = list((active | {job.family: job for job in jobs if job.state == "RUNNING"}).values())
     scope = "" if viewer.sees_job(user) else " that you may see"
-    if not running:
+    if not started:
         return waiting if waiting.findings else replace(waiting, headline=f"{user} has no job in the queue{scope}.")
-    sentences = [_running(job) for job in running[:_MOST_RUNNING_NAMED]]
-    if rest := running[_MOST_RUNNING_NAMED:]:
-        sentences.append(f"Also running: {listed([job.family for job in rest])}.")
-    pending = len({job.family for job in jobs if job.pending})
-    headline = f"{user} has {count(len(running), 'job')} running, and {pending or 'none'} pending{scope}."
+    sentences = [_running(job) for job in started[:_MOST_RUNNING_NAMED]]
+    for word, suspended in {"running": False, "suspended": True}.items():
+        if rest := [job.family for job in started[_MOST_RUNNING_NAMED:] if job.suspended == suspended]:
+            sentences.append(f"Also {word}: {listed(rest)}.")
+    load = _users(jobs, ())[0]
+    paused = f"{load.suspended} suspended, " if load.suspended else ""
+    headline = f"{user} has {count(load.running, 'job')} running, {paused}and {load.pending or 'none'} pending{scope}."
     return replace(waiting, headline=headline, detail=" ".join(sentences))
 
 
@@ -151,17 +153,23 @@ def _stuck_among(findings: Sequence[Finding], jobs: Sequence[Job]) -> Iterator[F
 
 
 def _users(jobs: Sequence[Job], gpu_jobs: Sequence[RunningJob]) -> tuple[UserLoad, ...]:
-    """An array counts as one job, as it does in why-pending."""
-    running = Counter(user for user, _ in {(job.request.user, job.family) for job in jobs if job.active})
-    pending = Counter(user for user, _ in {(job.request.user, job.family) for job in jobs if job.pending})
+    running = _by_user(job for job in jobs if job.active and not job.suspended)
+    suspended = _by_user(job for job in jobs if job.suspended)
+    pending = _by_user(job for job in jobs if job.pending)
     shown, gpus = {job.id for job in jobs}, Counter[str]()
     for job in gpu_jobs:
         if job.id in shown:
             gpus[job.user] += job.tres.get("gres/gpu", 0)
     users = [
-        UserLoad(user=user, running=running[user], pending=pending[user], gpus=gpus[user]) for user in running + pending
+        UserLoad(user=user, running=running[user], suspended=suspended[user], pending=pending[user], gpus=gpus[user])
+        for user in running + suspended + pending
     ]
     return tuple(sorted(users, key=lambda load: (-load.gpus, -load.running, load.user)))
+
+
+def _by_user(jobs: Iterable[Job]) -> Counter[str]:
+    """An array counts as one job, as it does in why-pending."""
+    return Counter(user for user, _ in {(job.request.user, job.family) for job in jobs})
 
 
 def _usage(nodes: Mapping[str, NodeUse], out: Mapping[str, int]) -> tuple[Usage, Usage]:

@@ -44,8 +44,8 @@ async def test_status_counts_what_slurm_does_and_hides_what_it_would(cluster, tr
     status = await slurm.status("", UNRESTRICTED)
     assert status.headline == "1 of 4 nodes out, 1 partition closed, 1 job stuck"
     assert (status.nodes, status.gpus) == (Usage(in_use=1, idle=2, out=1), Usage(in_use=1, idle=1))
-    bob = UserLoad(user="bob", running=1, pending=0, gpus=1)
-    assert status.users == (bob, UserLoad(user="alice", running=0, pending=1, gpus=0))
+    bob = UserLoad(user="bob", running=1, suspended=0, pending=0, gpus=1)
+    assert status.users == (bob, UserLoad(user="alice", running=0, suspended=0, pending=1, gpus=0))
     assert ([each.subjects for each in status.findings], status.unread) == ([(stuck,)], ())
     assert [(each.name, each.nodes) for each in status.maintenance] == [("bios", "node03")]
 

@@ -1,5 +1,6 @@
 """Reads the nodes of each partition, in groups that are alike: a row for each node takes sinfo seconds."""
 
+import re
 from dataclasses import dataclass, field, replace
 from threading import Lock
 
@@ -35,6 +36,7 @@ ACTIVE_FEATURES = Command(
 
 _OUT = frozenset({"down", "drain", "fail", "error", "future", "invalid_reg"})
 _REBOOTING = frozenset({"reboot_requested", "reboot_issued"})
+_NO_CONSUME = re.compile(r"([^,]+):no_consume")
 _ASLEEP = frozenset({"powered_down", "powering_down", "powering_up"})
 
 
@@ -47,6 +49,7 @@ class NodeGroup:
     memory_mb: int
     tmp_disk_mb: int = 0
     gres: dict[str, int] = field(default_factory=dict)  # under both gpu and gpu:a100
+    no_consume: frozenset[str] = frozenset()  # of `gres`, those that a job asks for and does not use up
     features: frozenset[str] = frozenset()
     inactive_features: frozenset[str] = frozenset()  # available on the nodes, but not among `features` now
     state: str = "idle"
@@ -112,6 +115,7 @@ def parse_inventory(output: Output) -> dict[str, list[NodeGroup]]:
                     memory_mb=units.number(row["Memory"], unit="M"),
                     tmp_disk_mb=units.number(row["Disk"], unit="M"),
                     gres=units.gres(optional(row["Gres"]) or ""),
+                    no_consume=frozenset(units.gres(",".join(_NO_CONSUME.findall(row["Gres"])))),
                     features=frozenset(filter(optional, row["Features"].split(","))),
                     state=row["StateComplete"].lower(),
                     reason=mask_reason(optional(row["Reason"]) or ""),

@@ -115,6 +115,11 @@ class Job:
         return self.state in ("RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED", "STOPPED", "RESIZING", "SIGNALING")
 
     @property
+    def suspended(self) -> bool:
+        """It keeps its nodes, and does no work."""
+        return self.state in ("SUSPENDED", "STOPPED")
+
+    @property
     def family(self) -> str:
         return family_of(self.id)
 

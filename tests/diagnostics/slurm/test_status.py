@@ -37,3 +37,10 @@ async def test_one_task_that_is_ending_does_not_speak_for_its_array(jobs_of):
 async def test_one_part_does_not_say_where_and_until_when_a_heterogeneous_job_runs(jobs_of):
     parts = [replace(job(), id=f"7+{n}", state="RUNNING", node_list=f"c{n}", end=NOW) for n in range(2)]
     assert (await jobs_of(*parts)).detail == 'Job 7 ("x") is heterogeneous, and has parts running.'
+
+
+async def test_a_suspended_job_is_not_counted_as_running(jobs_of):
+    states = ["RUNNING", "SUSPENDED", "STOPPED", "RUNNING", "RUNNING", "SUSPENDED", "RUNNING"]
+    report = await jobs_of(*(replace(job(number), state=state) for number, state in enumerate(states, 1)), job(8))
+    assert report.headline == "alice has 4 jobs running, 3 suspended, and 1 pending."
+    assert report.detail.endswith("Also running: 7. Also suspended: 6.")

@@ -116,6 +116,7 @@ class Occupancy:
 def _less(group: NodeGroup, used: dict[str, int], names: frozenset[str]) -> NodeGroup:
     """A job that names no type of GPU takes from those of every type."""
     left = {name: count - used.get(f"gres/{name}", 0) for name, count in group.gres.items()}
+    left |= {name: group.gres[name] for name in group.no_consume}
     return replace(
         group,
         subset=names,

@@ -170,7 +170,8 @@ def _tasks(subject: str, parts: Sequence[Part], judge: Judge) -> str:
     family = judge.queue.families[parts[0][0].job.family]
     if "_" in subject or "_" not in family[0].id:
         return ""
-    tally: dict[str, int] = {"running": sum(task.active for task in family)}
+    suspended = sum(task.suspended for task in family)
+    tally: dict[str, int] = {"running": sum(task.active for task in family) - suspended, "suspended": suspended}
     for part in parts:
         word = {Outlook.NEVER: "unable to start", Outlook.UNKNOWN: "uncertain"}.get(part[0].first.outlook)
         word = word or str(part[0].first.outlook)

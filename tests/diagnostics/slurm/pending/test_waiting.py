@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from diagnostics.slurm.client.accounting import Cap
+from diagnostics.slurm.client.inventory import parse_inventory
 from diagnostics.slurm.client.jobs import Gres
 from diagnostics.slurm.client.queue import Load, PlannedJob, RunningJob, parse_load
 from diagnostics.slurm.client.reservations import Reservation, parse_licences
@@ -113,3 +114,12 @@ def test_a_running_job_holds_all_the_gpus_that_it_asked_for(per_node, per_job):
     row = f"RUNNING|(null)|None|9|5|0|g[1-2]|{per_node}|{per_job}|1:00|9|bob|1|lab|normal|main|(null)|0|cpu=2,node=2|"
     [found] = parse_load(Output(source="", at=NOW, status=0, stdout=row.replace("|", "\0"))).running
     assert found.tres["gres/gpu"] == 6
+
+
+@pytest.mark.parametrize(("gres", "used_up"), [("disk:ssd:no_consume:1", False), ("disk:ssd:1", True)])
+def test_a_no_consume_gres_is_not_used_up(gres, used_up):
+    row = f"main|1|g1|64|2|32|512000|0|gpu:2(S:0,1),{gres}|(null)|mixed|none|"
+    groups = parse_inventory(Output(source="", at=NOW, status=0, stdout=row.replace("|", "\0")))["main"]
+    holder = running(901, "g1", hours(3), **{"gres/disk": 1, "gres/disk:ssd": 1})
+    [found] = explain(job(gres=(Gres("disk:ssd", 1, "node"),)), loaded(groups, holder))
+    assert (moment(hours(3)) in found.summary) == used_up
