@@ -22,6 +22,7 @@ if [ "$key" = root ]; then
 fi
 
 @RUNTIME@
+eval "$_stage"
 
 # look_up ID: sets kind, fingerprint, seconds, max_bytes, params (a line each, NAME=PATTERN) and script.
 look_up() {
@@ -66,7 +67,7 @@ with_sudo='if timeout $((_limit / 2 + 1)) sudo -n "$_gate" root </dev/null >/dev
   then printf "%s\n" "$_request" | sudo -n "$_gate" root
   else sh -c "$_plain"; fi'
 
-# answer CALL_LINE [NAME=VALUE...]: one stage of the pipeline, like `call`.
+# answer CALL_LINE [NAME=VALUE...]: one stage of the pipeline, like `within`.
 answer() {
   if ! admit "$@"; then
     send "<$fence:refused:$refusal:$fence>"
@@ -79,7 +80,9 @@ answer() {
     set -- "$@" "_gate=$gate" "_request=$request#end" "_plain=$script" "_limit=$seconds"
     script=$with_sudo
   fi
-  call "$seconds" "$max_bytes" "$script" "$@"
+  export _seconds="$seconds" _max_bytes="$max_bytes" _script="$script"
+  for arg; do export "$arg"; done
+  within "$_seconds" 'call "$_max_bytes" "$_script"'
 }
 
 # answer_as_root CALL_LINE [NAME=VALUE...]: trusts nothing that the gate checked before sudo, and adds no frame.

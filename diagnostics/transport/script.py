@@ -6,8 +6,10 @@ leading comments name the same calls as data: the gate reads only those, and run
 
 import secrets
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import cache
 from hashlib import sha256
 
 from diagnostics.transport.commands import Call, Command, Output, source_of
@@ -17,10 +19,25 @@ REFUSED = 126  # the status of an action that the gate turned away
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:/opt/slurm/bin:/opt/slurm/sbin"
 SEARCH_GLOBS = "/opt/slurm*/bin /opt/slurm/*/bin /usr/local/slurm*/bin /cm/shared/apps/slurm/current/bin"
 
-# `call SECONDS MAX_BYTES SCRIPT [NAME=VALUE...]` is one stage of a pipeline: all stages run at once, and each sends its
-# frame when the one before it has ended. No signal ends a process in state D, so only `head`, which the deadline does
-# end, holds the frame open. The trap keeps `timeout` there to kill what outlives its first signal. No temporary file is
-# used, as the disk may be full.
+# `call MAX_BYTES SCRIPT [NAME=VALUE...]` is one stage of a pipeline: all stages run at once, and each sends its frame
+# when the one before it has ended. The deadline's signal ends all of a call but the shell that sends the frame. No
+# signal ends a process in state D, so only `head` holds the frame open. No temporary file is used: a disk may be full.
+_STAGE = r"""
+send() { read -r _; printf "[%s[%s]%s]" "$fence" "$1" "$fence" >&4; }
+call() {
+  trap "" TERM
+  frame=$(trap - TERM; exec </dev/null 4>&-
+    _max_bytes=$1 _script=$2; shift 2
+    for arg; do export "$arg"; done
+    { errors=$(exec 2>&1 >&3 3>&-; eval "set --; $_script")
+      printf "<%s:%s:%s:%s>" "$fence" "$?" "$errors" "$fence"
+    } 3>&1 | head -c "$_max_bytes"; echo .)
+  send "${frame%.}"
+}"""
+
+# `within SECONDS STAGES` runs stages under one deadline, as starting `timeout` and a shell costs more than most probes.
+# It is a stage itself. Its trap kills what outlives the deadline's signal. The `:` gives even a lone call a shell of
+# its own, so that its trap does not replace that one.
 RUNTIME = rf"""
 PATH=${{first:+$first:}}$PATH:{SEARCH_PATH}
 command -v sinfo >/dev/null || for d in {SEARCH_GLOBS}; do
@@ -31,16 +48,10 @@ export PATH mark LC_ALL=C TZ=UTC0 SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 SYSTEM
 export SQUEUE_LOCAL=1 SINFO_LOCAL=1 SCONTROL_LOCAL=1 SPRIO_LOCAL=1 SACCT_LOCAL=1 # --local, for a federation
 nice=
 exec 4>&1
-send() {{ read -r _; printf '[%s[%s]%s]' "$fence" "$1" "$fence" >&4; }}
-call() {{
-  _seconds=$1 _max_bytes=$2 _script=$3; shift 3
-  frame=$(exec </dev/null 2>/dev/null 4>&-
-    for arg; do export "$arg"; done
-    exec $nice timeout -k 1 "$_seconds" sh -c 'trap "sleep 2" TERM; {{
-      errors=$(exec 2>&1 >&3 3>&-; eval "set --; $1")
-      printf "<%s:%s:%s:%s>" "$3" "$?" "$errors" "$3"
-    }} 3>&1 | head -c "$2"; echo .' sh "$_script" "$_max_bytes" "$fence")
-  send "${{frame%.}}"
+_stage='{_STAGE}'
+within() {{
+  {{ printf '%s\n' "fence=$fence $_stage" "trap '(sleep 1; kill -KILL 0) >&- 2>&- 4>&- &' TERM" \
+    "{{ $2 | :; }} <&5 5<&-" | $nice timeout "$1" sh -s; }} 5<&0
 }}
 """
 
@@ -48,6 +59,7 @@ call() {{
 LOW_PRIORITY = Command("low-priority", "true")
 
 
+@cache
 def fingerprint(command: Command) -> str:
     """By this a gate knows that its copy is no longer the command that the bot means."""
     definition = (command.script, list(command.params.items()), command.seconds, command.max_bytes)
@@ -58,7 +70,9 @@ class Batch:
     """One round trip: the script for some calls, and their outputs from whatever came back."""
 
     def __init__(self, calls: Sequence[Call], host: str | None, search_path: str = "") -> None:
-        self._calls, self._host, self._search_path = calls, host, search_path
+        self._host, self._search_path = host, search_path
+        self._places = sorted(range(len(calls)), key=lambda place: calls[place].command.seconds)
+        self._calls = [calls[place] for place in self._places]  # as they are sent: those with one deadline together
         self._fence = secrets.token_hex(12)
         self._mark = "~" + secrets.token_urlsafe(6)  # short, as it follows every field of a table
         self.seconds = max(call.command.seconds for call in calls) + GRACE_SECONDS
@@ -66,11 +80,12 @@ class Batch:
 
     def script(self) -> bytes:
         header = [f"#drainbot 1 {self._fence} {self._mark}"]
-        stages = []
+        by_deadline = defaultdict(list)
         for call in self._calls:
             command, args = call.command, [f"{name}={value}" for name, value in call.args]
             header += [f"#call {command.id} {fingerprint(command)}", *(f"#arg {arg}" for arg in args)]
-            stages.append(shlex.join(["call", str(command.seconds), str(command.max_bytes), command.script, *args]))
+            by_deadline[command.seconds].append(shlex.join(["call", str(command.max_bytes), command.script, *args]))
+        stages = [f"within {seconds} " + shlex.quote(" |\n".join(calls)) for seconds, calls in by_deadline.items()]
         settings = f"fence={self._fence} mark='{self._mark}' first={shlex.quote(self._search_path)}"
         runtime = f"{RUNTIME}nice=nice" if LOW_PRIORITY() in self._calls else RUNTIME
         # The braces make the shell read all of it before running any, so half a script does nothing.
@@ -86,19 +101,19 @@ class Batch:
         return self._fence.encode() in reply
 
     def outputs(self, reply: bytes | bytearray, problem: str) -> list[Output]:
-        """`problem` is what to say of each call whose frame did not arrive whole."""
+        """Frames are known by their order, so if one is missing none is trusted, and `problem` is said of each call."""
         # First, as marks are half of a large table. A shell variable cannot hold NUL, so the cluster sent none.
         reply = reply.replace(self._mark.encode(), b"\0")
         now, opening, closing = datetime.now(UTC), f"[{self._fence}[".encode(), f"]{self._fence}]".encode()
-        outputs, position = [], 0  # by position, as a reply can be too large to copy about
+        whole = reply.count(closing) == len(self._calls)
+        outputs, end = [], 0  # by position, as a reply can be too large to copy about
         for call in self._calls:
-            start = reply.find(opening, position)  # whatever rc files print comes before the first
-            end = reply.find(closing, start) if start >= 0 else -1
-            if end < 0:
-                outputs.append(Output(source=source_of(call, self._host), at=now, status=None, stderr=problem))
+            if whole:
+                start = reply.find(opening, end) + len(opening)  # whatever rc files print comes before the first
+                outputs.append(self._output(call, reply, start, end := reply.find(closing, start), now))
             else:
-                outputs.append(self._output(call, reply, start + len(opening), position := end, now))
-        return outputs
+                outputs.append(Output(source=source_of(call, self._host), at=now, status=None, stderr=problem))
+        return [output for _, output in sorted(zip(self._places, outputs, strict=True))]
 
     def _output(self, call: Call, reply: bytes | bytearray, start: int, end: int, now: datetime) -> Output:
         source, command, opening = source_of(call, self._host), call.command, f"<{self._fence}:"

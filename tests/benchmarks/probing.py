@@ -7,7 +7,7 @@ from collections import defaultdict
 from deploy.sandbox.cluster import Cluster
 from diagnostics.slurm.site import SlurmSite
 from diagnostics.transport.script import Batch
-from tests.benchmarks.rig import in_turns, report, shell, timed
+from tests.benchmarks.rig import ROUNDS, in_turns, report, shell, timed
 
 NODES = 32
 HOSTLIST = f"node[01-{NODES}]"
@@ -36,7 +36,7 @@ async def why_node(system):
     assert len(report.passed) == NODES - 1  # the node with GPUs has no nvidia-smi
 
 
-async def beside_clush(site, work, fan_out=64):
+async def beside_clush(site, work, fan_out=64, rounds=ROUNDS):
     """The seconds for the work with new connections and with kept ones, and for its probes by hand: those that run on
     the nodes, and all of them."""
 
@@ -65,7 +65,11 @@ async def beside_clush(site, work, fan_out=64):
             await work(system := site.system(kept))
             script, on_controller = (Batch(kept.calls[host], host).script() for host in ("node01", None))
             return await in_turns(
-                first_question, lambda: settled(work(system)), lambda: settled(clush()), lambda: settled(all_by_hand())
+                first_question,
+                lambda: settled(work(system)),
+                lambda: settled(clush()),
+                lambda: settled(all_by_hand()),
+                rounds=rounds,
             )
         finally:
             master.terminate()
@@ -75,7 +79,7 @@ async def beside_clush(site, work, fan_out=64):
 def main(version):
     with Cluster(version, nodes=NODES) as cluster:
         site = SlurmSite(ssh="ctl", ssh_config=cluster.ssh_config)
-        first, again, clush, everything = asyncio.run(beside_clush(site, why_node))
+        first, again, clush, everything = asyncio.run(beside_clush(site, why_node, rounds=15))
     for probes, baseline in {"the nodes' probes": clush, "all probes": everything}.items():
         report(f"/why-node on {NODES} nodes, logging in to each, beside {probes}", first, baseline)
         report(f"/why-node on {NODES} nodes, asked again, beside {probes}", again, baseline)

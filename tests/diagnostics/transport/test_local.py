@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -37,9 +38,13 @@ def test_a_reply_cut_at_any_byte_is_never_taken_for_a_whole_one(shell):
     whole = ["one\ntwo\n", "three\n"]
     assert [output.stdout for output in batch.outputs(reply, "cut")] == whole
     for end in range(len(reply)):
-        outputs = batch.outputs(reply[:end], "cut")
-        assert outputs[1].status is None
-        assert (outputs[0].status, outputs[0].stdout) in [(0, whole[0]), (None, "")]
+        assert [(output.status, output.stdout) for output in batch.outputs(reply[:end], "cut")] == [(None, "")] * 2
+
+
+def test_a_call_whose_frame_is_missing_is_not_given_the_next_ones():
+    batch = Batch([call("echo one"), call("echo two")], None)
+    reply = subprocess.run(["sh", "-s"], input=batch.script(), capture_output=True, check=True).stdout
+    assert [output.why for output in batch.outputs(reply[reply.index(b"][") + 1 :], "lost")] == ["lost", "lost"]
 
 
 def test_a_script_cut_short_runs_nothing(tmp_path):
@@ -52,3 +57,19 @@ def test_a_script_cut_short_runs_nothing(tmp_path):
 def test_an_argument_outside_its_pattern_is_refused(value):
     with pytest.raises(BadInput, match="not a valid node"):
         command("true", {"node": WORD})(node=value)
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash"])
+async def test_a_deadline_costs_no_other_call_its_answer(shell, tmp_path):
+    (tmp_path / "sh").symlink_to(shutil.which(shell))
+    late, large = "sleep 2.5; echo late", "head -c 900000 /dev/zero | tr '\\0' x"
+    scripts = [(late, 9), ("sleep 9", 1), (large, 1), ("trap '' TERM; sleep 9", 2), ("echo soon", 1), ("echo ok", 2)]
+    outputs = await Local(str(tmp_path)).run([call(script, seconds=seconds) for script, seconds in scripts])
+    assert [output.stdout if output.ok else output.why for output in outputs] == [
+        *("late\n", "no answer in 1 s", "x" * 900_000, "no answer in 2 s", "soon\n", "ok\n")
+    ]
+
+
+async def test_a_calls_arguments_reach_no_other_call():
+    named = command('echo "$node"', {"node": WORD})(node="n1")
+    assert [output.stdout for output in await Local().run([named, call('echo "$node"')])] == ["n1\n", "\n"]

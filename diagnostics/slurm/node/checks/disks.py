@@ -18,14 +18,15 @@ FREE_SPACE = Command(
     rf"""{READ_CONF}
     for key in $keys; do
       case $key in
-        SlurmdSpoolDir) path=$(setting slurmdspooldir /var/spool/slurmd) ;;
-        TmpFS) path=$(setting tmpfs /tmp) ;;
-        StateSaveLocation) path=$(setting statesavelocation) ;;
+        SlurmdSpoolDir) setting slurmdspooldir /var/spool/slurmd ;;
+        TmpFS) setting tmpfs /tmp ;;
+        StateSaveLocation) setting statesavelocation ;;
       esac
+      path=$value
       case $path in *%*) path=$(echo "$path" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g") ;; esac
       [ -z "$path" ] || echo "$key $path" $(stat -L -c '%U %a' "$path" 2>&1 && stat -f -c '%S %b %a %c %d' "$path" &&
-        findmnt -n -o OPTIONS -T "$path" | {{ while read -r options; do top=$options; done
-          for option in ro noexec; do case ,$top, in *,$option,*) echo $option ;; esac; done; }})
+        for top in '' $(findmnt -n -o OPTIONS -T "$path"); do :; done &&
+        for option in ro noexec; do case ,$top, in *,$option,*) echo $option ;; esac; done)
     done""",
     {"keys": "SlurmdSpoolDir TmpFS|StateSaveLocation"},
     label="free space",

@@ -12,7 +12,7 @@ from diagnostics.transport.commands import Command, Output
 FETCHED = "/run/slurm/conf/slurm.conf"  # where a configless slurmd keeps what the controller sent
 
 # Sets $conf, and reads it once: `load FILE` adds a file and what it includes to $files, and their keys to $lines.
-# `settings KEY` prints all values of a key, and `setting KEY [DEFAULT]` the one that counts. Keys are in lower case.
+# `settings KEY` prints all values of a key, and `setting KEY [DEFAULT]` sets $value to the last. Keys are lower-case.
 READ_CONF = r"""
 conf=
 first() { for f; do [ -f "$f" ] && conf=$f && return; done; }
@@ -36,7 +36,7 @@ load() {
 }
 load "$conf"
 settings() { for line in $lines; do case $line in "$1"=*) echo "${line#*=}" ;; esac; done; }
-setting() { last=; for line in $lines; do case $line in "$1"=*) last=${line#*=} ;; esac; done; echo "${last:-$2}"; }
+setting() { value=; for line in $lines; do case $line in "$1"=*) value=${line#*=} ;; esac; done; value=${value:-$2}; }
 """
 
 

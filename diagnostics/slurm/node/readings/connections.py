@@ -10,17 +10,20 @@ from diagnostics.slurm.node.readings.config_files import READ_CONF
 from diagnostics.slurm.node.readings.text import number, pairs, sections
 from diagnostics.transport.commands import Command, Output
 
-# `resolve NAME` prints its addresses, and `connect ADDRESSES PORT` how a TCP connection to the first ends. The clock
-# starts once bash has, so a host that is merely busy does not pass for a blocked port.
+# `resolve NAME` sets $address to its addresses, and `connect PORT` sets $connection to how a TCP connection to the
+# first ends. The clock starts once bash has, so a host that is merely busy does not pass for a blocked port.
 CONNECT = r"""
 resolve() {
-  { timeout 8 getent ahostsv4 "$1" || timeout 2 getent ahostsv6 "$1"; } | { seen=
-    while read -r one _; do case ,$seen, in *,"$one",*) ;; *) seen=${seen:+$seen,}$one ;; esac; done; echo "$seen"; }
+  rows=$(timeout 8 getent ahostsv4 "$1") || rows=$(timeout 2 getent ahostsv6 "$1")
+  address= before=
+  for word in $rows; do [ "$word" != STREAM ] || case ,$address, in
+    *,"$before",*) ;; *) address=${address:+$address,}$before ;; esac; before=$word; done
 }
 connect() {
-  command -v bash >/dev/null || { echo untested; return; }
+  command -v bash >/dev/null || { connection=untested; return; }
   try='(sleep 4; kill $$) >/dev/null 2>&1 & true </dev/tcp/$0/$1 && echo open; kill $!'
-  case $(bash -c "$try" "${1%%,*}" "$2" 2>&1) in *open*) echo open ;; *refused*) echo refused ;; *) echo silent ;; esac
+  case $(bash -c "$try" "${address%%,*}" "$1" 2>&1) in
+    *open*) connection=open ;; *refused*) connection=refused ;; *) connection=silent ;; esac
 }
 """
 
@@ -29,14 +32,15 @@ connect() {
 ROUTE = Command(
     "node.route",
     rf"""said=$(timeout 6 scontrol show config 2>&1)
-    echo "$said" | sed -nE 's/^HASH_VAL += (\w+).*/hash=\1/p; s/^SLURM_VERSION += /version=/p' | grep . && exit
+    echo "$said" | sed -nE 's/^HASH_VAL += (\w+).*/hash=\1/p; s/^SLURM_VERSION += /version=/p'
+    case $said in *SLURM_VERSION*) exit 0 ;; esac
     {READ_CONF}{CONNECT}
     set -- $(settings slurmctldhost; settings controladdr; settings controlmachine)
     target=${{1%%,*}}; target=${{target#*\(}}; target=${{target%\)}}
-    port=$(setting slurmctldport 6817); port=${{port%-*}}
-    address=$(resolve "$target")
+    setting slurmctldport 6817; port=${{value%-*}}
+    resolve "$target"
     echo "target=$target"; echo "port=$port"; echo "address=$address"
-    [ -z "$address" ] || echo "connection=$(connect "$address" "$port")"
+    [ -z "$address" ] || {{ connect "$port"; echo "connection=$connection"; }}
     printf %s "$mark"; echo "$said" | tail -n 8""",
     label="scontrol show config",
     seconds=25,
@@ -46,13 +50,14 @@ ROUTE = Command(
 REACH = Command(
     "node.reach",
     rf"""{READ_CONF}{CONNECT}
-    scontrol --all -o show node "$nodes" | awk -v usual="$(setting slurmdport 6818)" '/^NodeName=/ {{
+    setting slurmdport 6818
+    scontrol --all -o show node "$nodes" | awk -v usual="$value" '/^NodeName=/ {{
       addr = ""; port = usual
       for (i = 2; i <= NF && $i !~ /^(OS|RealMemory)=/; i++) {{
         if ($i ~ /^NodeAddr=/) addr = substr($i, 10); else if ($i ~ /^Port=/) port = substr($i, 6) }}
       if (addr) print substr($1, 10), port, addr }}' | head -n 256 | {{
       while read -r name port addr; do
-        (address=$(resolve "$addr"); echo "$name $port ${{address:+$(connect "$address" "$port") $address}}") &
+        (resolve "$addr"; [ -z "$address" ] || connect "$port"; echo "$name $port ${{address:+$connection $address}}") &
       done; wait; }} | sort""",
     {"nodes": HOSTLIST},
     label="connections to slurmd",

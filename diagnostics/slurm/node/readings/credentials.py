@@ -13,7 +13,7 @@ from diagnostics.words import clip
 
 _MUNGE = rf"""{READ_CONF}
 command -v unmunge >/dev/null || {{ echo "munge and unmunge are not installed" >&2; exit 127; }}
-socket=$(setting authinfo); socket=${{socket##*socket=}}
+setting authinfo; socket=${{value##*socket=}}
 case $socket in /*) socket=--socket=${{socket%%,*}} ;; *) socket= ;; esac
 """
 

@@ -9,18 +9,21 @@ from diagnostics.slurm.node.readings.text import number, pairs
 from diagnostics.transport.commands import Command, Output
 
 # The kernel lists the listening sockets first. Reading on would make it walk its whole table of connections.
+# That is also the price of IPv6's list, so it is left out where slurmd is found to listen on IPv4.
 IDENTITY = Command(
     "node.identity",
-    rf"""echo "now=$(date +%s)"; echo "host=$(uname -n)"; echo "addresses=$(hostname -I)"
+    rf"""date +now=%s; read -r host </proc/sys/kernel/hostname; echo "host=$host"; echo "addresses=$(hostname -I)"
     read -r up _ </proc/uptime; echo "uptime=${{up%.*}}"
     {READ_CONF}
-    user=$(setting slurmuser); echo "slurm_user=$user"; echo "slurm_uid=$(timeout 3 id -u "${{user:-root}}")"
-    printf ports=
+    setting slurmuser root; echo "slurm_user=$value"; echo "slurm_uid=$(timeout 3 id -u "$value")"
+    setting slurmdport 6818; ports=
     for table in /proc/net/tcp*; do
       while read -r _ near _ state _; do
-        case $state in 0A) printf '%s ' "${{near#*:}}" ;; [0-9]*) break ;; esac
+        case $state in 0A) ports="$ports ${{near#*:}}" ;; [0-9]*) break ;; esac
       done <"$table"
-    done""",
+      for port in $ports; do [ $((0x$port)) != "$value" ] || break 2; done
+    done
+    echo ports=${{ports# }}""",
     label="host name, clock and ports",
 )
 

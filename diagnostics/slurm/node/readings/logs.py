@@ -20,7 +20,7 @@ denied() { echo "permission denied; add the account to the group systemd-journal
 LOG = Command(
     "node.log",
     rf"""{READ_CONF}{READ_JOURNAL}
-    case $unit in munge) file=/var/log/munge/munged.log ;; *) file=$(setting "${{unit}}logfile") ;; esac
+    case $unit in munge) file=/var/log/munge/munged.log ;; *) setting "${{unit}}logfile"; file=$value ;; esac
     file=$(echo "$file" | sed "s/%[nh]/$(uname -n | cut -d. -f1)/g")
     lines=$(journal -n 300 -u "$unit") || [ -r "$file" ] || denied
     {{ echo "$lines"; [ ! -r "$file" ] || tail -n 300 "$file"; }} | cut -c -400""",

@@ -25,6 +25,7 @@ PROCESSES = Command(
     [ $idle = 1 ] ||
       ps -u root -o pid=,ppid=,etimes=,args= | awk '$2 > 2 { print $1, $2, $3, $4, $5 ~ /^\// ? $5 : "" }'
     printf %s "$mark"
+    case $all in *' D'*) ;; *) exit 0 ;; esac
     waiting=$(echo "$all" | awk '$2 != 2 && $4 ~ /^D/ && $5 > 2 && $6 != "stat" && ++n <= 200 {
       print "/proc/" $1 "/status" }')
     for pause in 0.1 0.2 0.7; do

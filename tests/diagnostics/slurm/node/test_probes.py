@@ -54,7 +54,7 @@ async def test_the_last_value_of_a_setting_counts(run, tmp_path, conf, value):
     (tmp_path / "more.conf").write_text("Include deeper.conf\n")
     (tmp_path / "lab.more").write_text("Include deeper.conf\n")
     (tmp_path / "deeper.conf").write_text("TmpFS=/included\n")
-    output = await run(call(f"{READ_CONF}setting tmpfs default"), conf.format(folder=tmp_path))
+    output = await run(call(f'{READ_CONF}setting tmpfs default; echo "$value"'), conf.format(folder=tmp_path))
     assert output.stdout == f"{value}\n"
 
 
