@@ -36,8 +36,8 @@ call() {
 }"""
 
 # `within SECONDS STAGES` runs stages under one deadline, as starting `timeout` and a shell costs more than most probes.
-# It is a stage itself. Its trap kills what outlives the deadline's signal. The `:` gives even a lone call a shell of
-# its own, so that its trap does not replace that one.
+# It is a stage itself. Once its frames are sent, its trap kills what outlived the deadline's signal. The `:` gives even
+# a lone call a shell of its own, so that its trap does not replace that one.
 RUNTIME = rf"""
 PATH=${{first:+$first:}}$PATH:{SEARCH_PATH}
 command -v sinfo >/dev/null || for d in {SEARCH_GLOBS}; do
@@ -49,10 +49,10 @@ export SQUEUE_LOCAL=1 SINFO_LOCAL=1 SCONTROL_LOCAL=1 SPRIO_LOCAL=1 SACCT_LOCAL=1
 nice=
 exec 4>&1
 _stage='{_STAGE}'
-within() {{
+within() ( # in the shell that reads this script, bash 4.4 would crash on 5<&0
   {{ printf '%s\n' "fence=$fence $_stage" "trap '(sleep 1; kill -KILL 0) >&- 2>&- 4>&- &' TERM" \
     "{{ $2 | :; }} <&5 5<&-" | $nice timeout "$1" sh -s; }} 5<&0
-}}
+)
 """
 
 # In a batch, this makes every call run under nice.

@@ -8,8 +8,9 @@ from diagnostics.slurm.node.readings.config_files import READ_CONF
 from diagnostics.slurm.node.readings.text import number, pairs
 from diagnostics.transport.commands import Command, Output
 
-# The kernel lists the listening sockets first. Reading on would make it walk its whole table of connections.
-# That is also the price of IPv6's list, so it is left out where slurmd is found to listen on IPv4.
+# The kernel lists the listening sockets first, before 4.4 with their half-open connections (03) among them. Reading on
+# would make it walk its whole table of connections. IPv6's list may cost that anyway, so it is left out where slurmd is
+# found to listen on IPv4.
 IDENTITY = Command(
     "node.identity",
     rf"""date +now=%s; read -r host </proc/sys/kernel/hostname; echo "host=$host"; echo "addresses=$(hostname -I)"
@@ -19,7 +20,7 @@ IDENTITY = Command(
     setting slurmdport 6818; ports=
     for table in /proc/net/tcp*; do
       while read -r _ near _ state _; do
-        case $state in 0A) ports="$ports ${{near#*:}}" ;; [0-9]*) break ;; esac
+        case $state in 0A) ports="$ports ${{near#*:}}" ;; 03) ;; [0-9]*) break ;; esac
       done <"$table"
       for port in $ports; do [ $((0x$port)) != "$value" ] || break 2; done
     done
